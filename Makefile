@@ -1,0 +1,42 @@
+PYTHON ?= python3
+TEMPLATE := {{cookiecutter.project_slug}}
+DEMO := build/demo/mnist-debug
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
+RUN := .venv/bin/python
+# Without -B, Python leaves caches in the template, and they are copied into projects.
+WITH_STAND_INS := PYTHONPATH="tests:$(TEMPLATE)" $(RUN) -B
+
+.PHONY: demo test test-fast lint bench soak
+
+demo: .venv/ready
+	rm -rf $(DEMO)
+	$(RUN) -m cookiecutter . --no-input --output-dir $(dir $(DEMO))
+	$(RUN) $(DEMO)/tfsm train --target process
+	cp docs/examples/nan_hunt.py $(DEMO)/training
+	@echo "The NaN hunt. This run is meant to fail, with a report:"
+	! $(RUN) $(DEMO)/tfsm train --target process --stop-on-nan --script training/nan_hunt.py
+	@test -s $(DEMO)/output/*/nan-report.txt
+
+test: .venv/ready
+	$(RUN) -B -m pytest -n 2 $(OPTIONS)
+
+test-fast: .venv/ready
+	$(RUN) -B -m pytest -n 2 -m "not slow" $(OPTIONS)
+
+# Without --config, ruff would follow the generated project's settings, which skip tfsm/.
+lint: .venv/ready
+	$(RUN) -m ruff check --no-cache --config pyproject.toml .
+	$(RUN) -m ruff format --no-cache --config pyproject.toml --check .
+	$(RUN) -m mypy "$(TEMPLATE)/tfsm" "$(TEMPLATE)/training" hooks
+
+bench: .venv/ready
+	$(WITH_STAND_INS) -m benchmarks $(OPTIONS)
+
+soak: .venv/ready
+	$(WITH_STAND_INS) -m benchmarks.soak
+
+.venv/ready: requirements-dev.txt $(TEMPLATE)/pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(RUN) -m pip install --quiet --disable-pip-version-check uv
+	$(RUN) tests/stand_ins/environments.py
+	touch $@

@@ -1,0 +1,1 @@
+"""`make bench` and `make soak`. docs/performance.md has their method and results."""

@@ -1,0 +1,63 @@
+"""Measure in rounds, then print the medians and how they stand to the targets."""
+
+import argparse
+import operator
+import statistics
+from collections import defaultdict
+
+from benchmarks import measures
+from benchmarks.workbench import workbench
+
+MEASURES = ["click", "epoch", "round_trip", "scale", "generation"]
+OPERATIONS = {"/": operator.truediv, "-": operator.sub}
+TARGETS = {
+    "first click / recipe": 0.25,
+    "first click under pydevd / recipe": 0.25,
+    "first click / bare container": 2,
+    "first click under pydevd / bare container": 2,
+    "next click / bare container": 0.5,
+    "next click under pydevd / bare container": 0.5,
+    "dense epoch, Debug / dense epoch, bare": 1.3,
+    "conv epoch, Debug / conv epoch, bare": 1.1,
+    "evaluation, link - evaluation, direct": 0.005,
+    "start-up, 10x / start-up, 1x": 1.1,
+    "launcher MB, 10x": 300,
+    "generation": 3,
+}
+
+
+def figure(formula, medians):
+    """None if it was not measured."""
+    for sign, operation in OPERATIONS.items():
+        left, found, right = formula.partition(f" {sign} ")
+        if found and left in medians:
+            return operation(medians[left], medians[right])
+    return medians.get(formula)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=MEASURES, nargs="+", default=MEASURES)
+    options = parser.parse_args()
+    samples = defaultdict(list)
+    with workbench() as bench:
+        for number in range(1, options.rounds + 1):
+            print(f"Round {number} of {options.rounds}", flush=True)
+            for measure in options.only:
+                for name, value in getattr(measures, measure)(bench).items():
+                    samples[name].append(value)
+
+    medians = {name: statistics.median(values) for name, values in samples.items()}
+    print(f"\n{'Seconds, unless named':44}{'median':>8}{'least':>9}{'most':>9}")
+    for name, values in samples.items():
+        print(f"{name:44}{medians[name]:8.3g} {min(values):8.3g} {max(values):8.3g}")
+    print(f"\n{'':44}{'result':>8}{'target':>9}")
+    for formula, target in TARGETS.items():
+        if (result := figure(formula, medians)) is not None:
+            print(
+                f"{formula:44}{result:8.3g} {target:8g}  {'met' if result <= target else 'MISSED'}"
+            )
+
+
+main()

@@ -1,0 +1,131 @@
+"""Each function takes one round of samples: ours and the rivals', in turn."""
+
+import random
+import re
+import shutil
+import statistics
+import time
+from contextlib import suppress
+
+import psutil
+
+from benchmarks.workbench import SCRIPT, SCRIPTS, bare_container, closing, recipe
+from stand_ins.debug_server import DebugServer
+from stand_ins.launch import wait_until
+from stand_ins.project import pydevd_folder
+
+FIRST = (SCRIPT, "return parser.parse_known_args()")
+IDLE_PERCENT = 15
+
+
+def await_idle_machine():
+    """A spare is still importing TensorFlow for some time after it is offered."""
+    wait_until(lambda: psutil.cpu_percent(0.7) < IDLE_PERCENT)
+
+
+def time_to_stop(start):
+    await_idle_machine()
+    began = time.perf_counter()
+    with start() as launch:
+        launch.next_stop(seconds=300)
+        return time.perf_counter() - began
+
+
+def click(bench):
+    samples = {}
+    await_idle_machine()
+    began = time.perf_counter()
+    with bare_container("-c", "import tensorflow; print('Imported')") as bare:
+        bare.wait_for("Imported")
+        samples["bare container"] = time.perf_counter() - began
+        bare.ends(0)
+    rival = bench.new_project()
+    samples["recipe"] = time_to_stop(lambda: recipe(rival, FIRST))
+
+    project = bench.new_project()
+    project.tfsm("doctor").ends(0)  # as after any first command, tfsm/ has its .pyc files
+    ways = {"click": project.debug, "click under pydevd": project.click_debug}
+    for name, start in ways.items():
+        samples[f"first {name}"] = time_to_stop(lambda s=start: closing(s(breakpoints=[FIRST])))
+    project.set(keep_warm=5)
+    time_to_stop(lambda: closing(project.debug(breakpoints=[FIRST])))
+    for name, start in ways.items():
+        wait_until(lambda: list(project.folder.glob(".tfsm/runs/*/reservation.json")))
+        project.edit(SCRIPT, "\n\n", "\n\n# An edit\n")
+        samples[f"next {name}"] = time_to_stop(lambda s=start: closing(s(breakpoints=[FIRST])))
+    project.tfsm("clean").ends(0)
+    return samples
+
+
+def epoch(bench):
+    project = bench.new_project()
+    shutil.copy(SCRIPTS / "epochs.py", project / SCRIPT)
+    mount = [f"--volume={project.folder}:/project:ro", "--env=SM_CHANNEL_TRAIN=/project/data"]
+    with bare_container(f"/project/{SCRIPT}", options=mount) as bare:
+        outputs = {"bare": bare.ends(0).output}
+    with closing(project.debug(breakpoints=[(SCRIPT, 'print("Trained")')])) as run:
+        run.next_stop(seconds=300).resume()
+        outputs["Debug"] = run.ends(0).output
+    return {
+        f"{model} epoch, {who}": float(seconds)
+        for who, output in outputs.items()
+        for model, seconds in re.findall(r"Epoch of (\w+): (.*)", output)
+    }
+
+
+def round_trip(bench):
+    def mean_time(launch):
+        stop, times, pauses = launch.next_stop(), [], random.Random(0)
+        for _ in range(300):
+            time.sleep(pauses.uniform(0, 0.01))  # pydevd polls, so the moment of asking counts
+            began = time.perf_counter()
+            assert stop.evaluate("6 * 7") == "42"
+            times.append(time.perf_counter() - began)
+        stop.resume()
+        launch.ends(0)
+        return statistics.mean(times)
+
+    project = bench.new_project()
+    project.use_script("x = 1")
+    with closing(project.debug(breakpoints=[(SCRIPT, "x = 1")])) as run:
+        linked = mean_time(run)
+    ide = DebugServer()
+    project.write("direct.py", f"import pydevd\npydevd.settrace('127.0.0.1', port={ide.port})\nx=1")
+    options = ["--network=host", f"--volume={pydevd_folder()}:/pydevd", "--env=PYTHONPATH=/pydevd"]
+    options.append(f"--volume={project.folder}:/project:ro")
+    with bare_container("/project/direct.py", options=options, ide=ide) as direct:
+        return {"evaluation, link": linked, "evaluation, direct": mean_time(direct)}
+
+
+def scale(bench):
+    samples = {}
+    for times in (1, 10):
+        project = bench.new_project()
+        project.tfsm("doctor").ends(0)
+        for number in range(200 * times):
+            project.write(f"data/parts/{number}.txt", "x" * 100_000)
+            project.write(f"training/modules/module_{number}.py", "x = 1\n" * 100)
+        samples[f"start-up, {times}x"] = time_to_stop(
+            lambda p=project: closing(p.debug(breakpoints=[FIRST]))
+        )
+        project.use_script(f"for n in range({100_000 * times}):\n    print(n, 'x' * 80)")
+        with closing(project.tfsm("train")) as run:
+            samples[f"launcher MB, {times}x"] = _peak_memory(run) / 1e6
+            run.ends(0)
+        shutil.rmtree(project.folder)
+    return samples
+
+
+def _peak_memory(launch):
+    peak, launcher = 0, psutil.Process(launch.process.pid)
+    while launch.process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, launcher.memory_info().rss)
+        time.sleep(0.05)
+    return peak
+
+
+def generation(bench):
+    began = time.perf_counter()
+    bench.generate()
+    return {"generation": time.perf_counter() - began}

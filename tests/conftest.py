@@ -1,0 +1,77 @@
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+sys.dont_write_bytecode = True  # caches in the template's folder would be copied into projects
+
+from stand_ins import images  # noqa: E402
+from stand_ins import project as projects  # noqa: E402
+from stand_ins.launch import Launch  # noqa: E402
+from tfsm.engine import checks  # noqa: E402
+
+projects.isolate()
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "image" in item.fixturenames:
+            item.add_marker(pytest.mark.docker)
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    return projects.snapshot_template(tmp_path_factory.mktemp("template"))
+
+
+@pytest.fixture(scope="session")
+def generated(template, tmp_path_factory):
+    """With the default answers. Tests change only their own copy, `project`."""
+    output = tmp_path_factory.mktemp("generated")
+    projects.cookiecutter(template, output).ends(0)
+    return output / "mnist-debug"
+
+
+@pytest.fixture
+def project(generated, tmp_path):
+    return projects.Project.copy(generated, tmp_path / "mnist-debug")
+
+
+@pytest.fixture(scope="session")
+def image():
+    if (engine := checks.engine()).fix:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(engine.finding)
+    images.build_all()
+    return images.TENSORFLOW
+
+
+@pytest.fixture
+def docked(project, image):
+    """A project that runs in the test image."""
+    project.set(image=f'"{image}"')
+    yield project
+    end_launches()
+    project.env.clear()
+    if list(project.folder.glob(".tfsm/*/tfsm-*")):
+        project.tfsm("clean", "--yes").ends(0)
+
+
+@pytest.fixture(autouse=True)
+def _nothing_outlives_a_test():
+    yield
+    end_launches()
+
+
+def end_launches():
+    while Launch.running:
+        Launch.running.pop().close()

@@ -1,0 +1,3 @@
+def triple(x):
+    seen = x * 3
+    return seen  # at: subpackage

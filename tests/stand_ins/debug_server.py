@@ -1,0 +1,146 @@
+"""PyCharm's side of pydevd's protocol. Like the IDE, it applies the path mappings itself."""
+
+import itertools
+import queue
+import socket
+import threading
+import xml.etree.ElementTree as ET
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+RUN, SUSPENDED, RESUME, STEP_INTO, STEP_OVER = 101, 105, 106, 107, 108
+SET_BREAKPOINT, REMOVE_BREAKPOINT, EVALUATE, GET_FRAME, ON_EXCEPTION = 111, 112, 113, 114, 122
+LIST_THREADS, VERSION = 102, 501
+PATIENCE = 60
+
+
+class Connection:
+    def __init__(self, server, stream):
+        self.server, self.stream = server, stream
+        self._sequence = itertools.count(1, 2)
+        self._replies = {}
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, command, *fields):
+        number, text = next(self._sequence), "\t".join(map(str, fields))
+        self._replies[number] = queue.SimpleQueue()
+        with suppress(OSError):
+            self.stream.sendall(f"{command}\t{number}\t{text}\n".encode())
+        return self._replies[number]
+
+    def ask(self, command, *fields):
+        return self.send(command, *fields).get(timeout=PATIENCE)
+
+    def close(self):
+        with suppress(OSError):
+            self.stream.shutdown(socket.SHUT_RDWR)
+        self.stream.close()
+
+    def _read(self):
+        with suppress(OSError), self.stream.makefile("rb") as lines:
+            for line in lines:
+                command, number, text = line.decode().rstrip("\n").split("\t", 2)
+                if int(command) == SUSPENDED:
+                    self.server.stops.put(Stop(self, ET.fromstring(unquote(text)).find("thread")))
+                elif int(number) in self._replies:
+                    self._replies[int(number)].put(unquote(text))
+
+
+class Stop:
+    def __init__(self, connection, thread):
+        self._connection, self._thread = connection, thread.get("id")
+        self.reason = int(thread.get("stop_reason"))
+        frames = thread.findall("frame")
+        self._frame = frames[0].get("id")
+        self.files = [connection.server.to_local(unquote(frame.get("file"))) for frame in frames]
+        self.file, self.line = self.files[0], int(frames[0].get("line"))
+        self.function = unquote(frames[0].get("name"))
+
+    def evaluate(self, expression):
+        """Give the value as the IDE would show it, without its type."""
+        reply = self._connection.ask(
+            EVALUATE, self._thread, self._frame, "FRAME", expression, 0, ""
+        )
+        return _shown(ET.fromstring(reply).find("var"))
+
+    def variables(self):
+        reply = self._connection.ask(GET_FRAME, self._thread, self._frame, "FRAME", 0)
+        return {unquote(var.get("name")): _shown(var) for var in ET.fromstring(reply).iter("var")}
+
+    def resume(self):
+        self._connection.send(RESUME, self._thread)
+
+    def step_over(self):
+        self._connection.send(STEP_OVER, self._thread)
+
+    def step_into(self):
+        self._connection.send(STEP_INTO, self._thread)
+
+
+def _shown(var):
+    return unquote(var.get("value", "")).removeprefix(f"{unquote(var.get('type'))}: ")
+
+
+class DebugServer:
+    def __init__(self, port=0, mappings=None):
+        self.mappings = mappings or {}  # remote to local
+        self.stops = queue.SimpleQueue()
+        self.connections = []
+        self.breakpoints = {}
+        self._listener = socket.create_server(("127.0.0.1", port))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        for connection in self.connections:
+            connection.close()
+
+    def to_local(self, remote):
+        for root, local in self.mappings.items():
+            if remote.startswith(f"{root}/"):
+                return Path(local, remote.removeprefix(f"{root}/"))
+        return Path(remote)
+
+    def to_remote(self, file):
+        for root, local in self.mappings.items():
+            if file.is_relative_to(local):
+                return f"{root}/{file.relative_to(local).as_posix()}"
+        return str(file)
+
+    def set_breakpoint(self, file, line, condition=None):
+        fields = ("python-line", self.to_remote(file), line, None, "THREAD", condition, None)
+        self.breakpoints[file, line] = fields
+        self._tell(SET_BREAKPOINT, fields)
+
+    def remove_breakpoint(self, file, line):
+        self._tell(REMOVE_BREAKPOINT, self.breakpoints.pop((file, line))[:3])
+
+    def settle(self):
+        """Return once pydevd has taken in all that was sent."""
+        self.connections[-1].ask(LIST_THREADS)
+
+    def _tell(self, command, fields):
+        for connection in self.connections[-1:]:
+            connection.send(command, *fields)
+
+    def _accept(self):
+        with suppress(OSError, queue.Empty):
+            while True:
+                connection = Connection(self, self._listener.accept()[0])
+                connection.ask(VERSION, "0.1", "UNIX")
+                self.connections.append(connection)
+                for fields in list(self.breakpoints.values()):
+                    connection.send(SET_BREAKPOINT, *fields)
+                connection.send(ON_EXCEPTION, "python-BaseException", None, None, 0, 1, 0)
+                connection.send(RUN)

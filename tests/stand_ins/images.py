@@ -1,0 +1,71 @@
+"""The image that tests run in: the project's own Dockerfile, so Python 3.12 and TensorFlow 2.21."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+
+from stand_ins.environments import TEMPLATE, TOOLS
+from tfsm import pip_config
+from tfsm.engine import images
+
+DOCKERFILE = TEMPLATE / "docker" / "Dockerfile"
+NO_PYTHON = "tfsm-test-debian"
+NO_TENSORFLOW = "tfsm-test-python"
+TENSORFLOW = "tfsm-test:" + hashlib.sha256(DOCKERFILE.read_bytes()).hexdigest()[:12]
+
+
+def build_all():
+    TOOLS.mkdir(exist_ok=True)
+    with FileLock(TOOLS / "images.lock"), tempfile.TemporaryDirectory() as scratch:
+        if not images.inspect(NO_PYTHON) and not _pull("debian:bookworm-slim", NO_PYTHON):
+            _bootstrap_debian(Path(scratch, "debian.tar"))
+        if not images.inspect(NO_TENSORFLOW) and not _pull("python:3.12-slim", NO_TENSORFLOW):
+            _add_python(Path(scratch, "context"))
+        if not images.inspect(TENSORFLOW):
+            arguments = pip_config.build_arguments() | {"BASE": NO_TENSORFLOW}
+            options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
+            _docker("build", "--network=host", "--tag", TENSORFLOW, *options, DOCKERFILE.parent)
+
+
+def _docker(*arguments):
+    subprocess.run(["docker", *arguments], check=True)
+
+
+def _pull(name, tag):
+    """TFSM_TEST_NO_PULL=1 is for machines that are known to reach no registry."""
+    if os.environ.get("TFSM_TEST_NO_PULL") or subprocess.call(["docker", "pull", "--quiet", name]):
+        return False
+    _docker("tag", name, tag)
+    return True
+
+
+def _bootstrap_debian(archive):
+    if not shutil.which("mmdebstrap"):
+        assert os.getuid() == 0, "No image can be pulled. Run: sudo apt-get install mmdebstrap"
+        subprocess.run(["apt-get", "update", "-qq"], check=True)
+        subprocess.run(["apt-get", "install", "-y", "-qq", "mmdebstrap"], check=True)
+    subprocess.run(["mmdebstrap", "--quiet", "--variant=apt", "bookworm", archive], check=True)
+    _docker("import", archive, NO_PYTHON)
+
+
+def _add_python(context):
+    """Debian 12 has Python 3.11, so 3.12 comes from conda-forge."""
+    create = ["micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge"]
+    places = ["--prefix", context / "python", "--relocate-prefix", "/opt/python"]
+    subprocess.run([*create, *places, "python=3.12", "pip"], check=True)
+    steps = [f"FROM {NO_PYTHON}", "COPY python /opt/python"]
+    steps.append("ENV PATH=/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+    if certificate := pip_config.read().get("cert"):
+        shutil.copy(certificate, context / "pip.crt")
+        steps += ["COPY pip.crt /etc/pip.crt", "ENV PIP_CERT=/etc/pip.crt"]
+    (context / "Dockerfile").write_text("\n".join(steps))
+    _docker("build", "--tag", NO_TENSORFLOW, context)
+
+
+if __name__ == "__main__":
+    build_all()

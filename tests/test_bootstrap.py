@@ -1,0 +1,33 @@
+"""Where dependencies go. test_click.py covers the first click into an empty .venv."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stand_ins.environments import BIN
+from stand_ins.launch import Launch
+
+
+@pytest.mark.slow
+def test_a_fresh_clone_gets_a_venv_and_no_other_environment_changes(project, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "other"], check=True)
+    before = set((tmp_path / "other").rglob("*"))
+    project.python = tmp_path / "other" / BIN.name / Path(sys.executable).name
+    project.env["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])  # uv is quicker
+    project.edit("pyproject.toml", '    "sagemaker-train>=1.27,<2",\n', "")
+    assert "Creating .venv" in project.tfsm("clean").ends(0, "Installing").output
+    assert set((tmp_path / "other").rglob("*")) == before
+
+    [command] = project.folder.glob(".venv/*/tfsm*")
+    Launch([command, "--help"]).ends(0, "doctor")
+    project.folder = project.folder.rename(tmp_path / "renamed")
+    assert "Installing" not in project.tfsm("clean").ends(0).output
+
+
+def test_an_unsupported_python_gets_one_line(project):
+    project.edit("tfsm/bootstrap.py", "PYTHONS = [", "PYTHONS = [] and [")
+    [line] = project.tfsm("doctor").ends(2).output.splitlines()
+    assert "need Python 3.10 to 3.13" in line and not (project / ".venv").exists()

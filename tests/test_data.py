@@ -1,0 +1,23 @@
+"""`tfsm data`, against a server on loopback."""
+
+import hashlib
+
+from stand_ins.file_server import serving
+from tfsm import mnist
+
+
+def test_a_download_with_the_right_checksum_lands_once(project, monkeypatch, capsys):
+    sample = (project / "data/mnist.npz").read_bytes()
+    monkeypatch.setattr(mnist, "SHA256", hashlib.sha256(sample).hexdigest())
+    with serving(project / "data") as address:
+        mnist.fetch(project.folder, f"{address}mnist.npz")
+    mnist.fetch(project.folder, f"{address}mnist.npz")
+    assert (project / "data/mnist-full.npz").read_bytes() == sample
+    assert "Fetched 0.8 of 0.8 MB" in capsys.readouterr().err
+
+
+def test_a_wrong_or_missing_download_leaves_nothing(project):
+    with serving(project / "data") as address:
+        project.tfsm("data", "--url", f"{address}mnist.npz").ends(1, "wrong checksum")
+        project.tfsm("data", "--url", f"{address}gone").ends(1, "The shipped sample still works")
+    assert not [*project.folder.glob("data/mnist-full*"), *project.folder.glob(".tfsm/*.partial")]

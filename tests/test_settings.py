@@ -1,0 +1,96 @@
+"""tfsm.toml, its overrides, and hyperparameters."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tfsm import hyperparameters, requirements, settings
+from tfsm.errors import UsageError
+from tfsm.hook import contract
+from tfsm.hook.job import Job
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("instances = 1", "instanses = 1", "no setting 'instanses'. Did you mean 'instances'?"),
+        ("instances = 1", "Instances = 1", "Did you mean 'instances'?"),
+        ("[channels]", "[chanels]", "Did you mean 'channels'?"),
+        ("instances = 1", 'instances = "two"', "instances must be a whole number"),
+        ("instances = 1", "instances = true", "instances must be a whole number"),
+        ("instances = 1", "instances = 0", "instances must be from 1"),
+        ("keep_warm = 0", "keep_warm = nan", "keep_warm must be from 0"),
+        ("instances = 1", "instances = ", "line"),
+        ("instances = 1", "port = 1", "Debug Server"),
+        ("libraries = []", "libraries = [1]", "libraries must be a list"),
+        ("libraries = []", 'libraries = ["gone"]', "libraries: there is no folder 'gone'"),
+        ('train = "data"', 'train = "gone"', "channels.train: there is no folder"),
+        ('train = "data"', 'code = "data"', "rename 'code'"),
+        ("training/mnist_tf2.py", "training/gone.py", "script: there is no Python file"),
+        ("training/mnist_tf2.py", "tests/test_training.py", "outside the source folder"),
+    ],
+)
+def test_a_mistake_is_named(project, old, new, message):
+    project.edit("tfsm.toml", old, new)
+    with pytest.raises(UsageError, match="^tfsm.toml: ") as error:
+        settings.load(project.folder)
+    assert message in str(error.value)
+
+
+def test_a_mistake_gives_one_line_and_status_2_also_from_a_subfolder(project):
+    project.set(gpu='"yes"')
+    run = project.tfsm("train", cwd=project / "training").ends(2)
+    assert run.output == "tfsm: tfsm.toml: gpu must be true or false, not 'yes'.\n"
+
+
+def test_a_flag_beats_the_environment_which_beats_the_file(project, monkeypatch):
+    assert settings.load(project.folder).image == "sagemaker"
+    monkeypatch.setenv("TFSM_IMAGE", "variable")
+    assert settings.load(project.folder, {"image": None}).image == "variable"
+    assert settings.load(project.folder, {"image": "flag"}).image == "flag"
+
+
+def test_bom_and_crlf_change_nothing(project):
+    listed = project.write("training/requirements.txt", "six  # why\n\n-r more.txt\n")
+    more = project.write("training/more.txt", "idna\\\n>=3\n")
+    clean = settings.load(project.folder)
+    for file in (project / "tfsm.toml", listed, more):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
+    assert settings.load(project.folder) == clean
+    assert requirements.read(listed) == ["six", "idna >=3"]
+
+
+def test_utf16_is_named(project):
+    (project / "tfsm.toml").write_text("gpu = true", encoding="utf-16")
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        settings.load(project.folder)
+
+
+def test_toml_values_keep_their_spelling(project):
+    project.edit(
+        "tfsm.toml", "epochs = 5", 'rate = 1.10\ntiny = 1e-3\non = true\nsizes = [1, 2.50, "é"]'
+    )
+    assert settings.load(project.folder, {}, ["--batch-size", "007"]).hyperparameters == {
+        "rate": "1.10",
+        "tiny": "1e-3",
+        "on": "true",
+        "sizes": '[1, 2.50, "é"]',
+        "batch-size": "007",
+    }
+
+
+@given(st.dictionaries(st.from_regex(r"[a-z][\w.-]*", fullmatch=True), st.text()))
+def test_hyperparameters_reach_the_arguments_as_typed(values):
+    parsed = hyperparameters.from_arguments([f"--{name}={value}" for name, value in values.items()])
+    job = Job.from_json(json.dumps({"script": "", "source": "", "hyperparameters": parsed}))
+    arguments = contract.arguments(job)
+    assert (arguments[::2], arguments[1::2]) == ([f"--{n}" for n in values], list(values.values()))
+    assert "'" not in "".join(hyperparameters.for_sdk(values).values())
+
+
+@pytest.mark.parametrize("arguments", [["epochs", "1"], ["--epochs"], ["--a", "--b", "1"]])
+def test_malformed_hyperparameters_are_refused(arguments):
+    with pytest.raises(UsageError):
+        hyperparameters.from_arguments(arguments)

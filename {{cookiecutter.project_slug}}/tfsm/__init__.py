@@ -1,0 +1,1 @@
+"""Run and debug SageMaker training jobs. `cruft update` replaces this folder."""

@@ -1,0 +1,88 @@
+"""The few things that need an AWS account. A local run imports this only when asked to."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import boto3
+from boto3.exceptions import Boto3Error
+from botocore import exceptions
+
+from tfsm import cache
+from tfsm.errors import TfsmError, UsageError
+from tfsm.hook.console import say
+
+
+def session(region: str = "") -> Any:
+    return boto3.Session(region_name=region or os.environ.get("AWS_REGION") or None)
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except exceptions.NoCredentialsError:
+        raise UsageError(
+            f"Cannot {action}: no AWS credentials. Run `aws configure` or `aws sso login`."
+        ) from None
+    except (exceptions.BotoCoreError, exceptions.ClientError, Boto3Error) as error:
+        raise TfsmError(
+            f"Cannot {action}: {str(error).rstrip('.')}. "
+            "Check your AWS profile, its permissions and the network."
+        ) from None
+
+
+def require_credentials(aws: Any) -> None:
+    if aws.get_credentials() is None:
+        raise exceptions.NoCredentialsError
+
+
+def credentials(region: str) -> dict[str, str]:
+    """The user's credentials as environment variables."""
+    with explained("hand credentials to the container (aws_credentials = true)"):
+        aws = session(region)
+        require_credentials(aws)
+        found = aws.get_credentials().get_frozen_credentials()
+    variables = {
+        "AWS_ACCESS_KEY_ID": found.access_key,
+        "AWS_SECRET_ACCESS_KEY": found.secret_key,
+        "AWS_SESSION_TOKEN": found.token,
+        "AWS_DEFAULT_REGION": aws.region_name,
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
+def download_once(address: str, region: str, project: Path) -> Path:
+    """Fetch an s3:// prefix into the project's cache."""
+    bucket, _, prefix = address.removeprefix("s3://").partition("/")
+
+    def download(target: Path) -> None:
+        say(f"Fetching {address}. Later runs reuse the copy.")
+        s3 = session(region).client("s3")
+        for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
+            for key in (item["Key"] for item in page.get("Contents", [])):
+                if name := _relative_name(key, prefix):
+                    file = (target / name).resolve()
+                    if not file.is_relative_to(target.resolve()):
+                        raise TfsmError(f"{address}: the key {key} leaves its folder. Rename it.")
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    s3.download_file(bucket, key, str(file))
+        if not any(target.iterdir()):
+            raise UsageError(f"tfsm.toml: channels: {address} holds no files. Fix the address.")
+
+    with explained(f"fetch {address}"):
+        name = hashlib.sha256(address.encode()).hexdigest()[:16]
+        return cache.once(project / ".tfsm" / "s3" / name, download)
+
+
+def _relative_name(key: str, prefix: str) -> str:
+    """Empty for a folder marker, and for a neighbour such as train2/ beside train."""
+    if key.endswith("/"):
+        return ""
+    if key == prefix:
+        return key.rpartition("/")[2]
+    folder = prefix.rstrip("/") + "/" if prefix else ""
+    return key.removeprefix(folder) if key.startswith(folder) else ""

@@ -1,0 +1,53 @@
+"""Open the latest run in TensorBoard."""
+
+import os
+import socket
+import subprocess
+import time
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+
+from tfsm import bootstrap, not_pydevd, runs
+from tfsm.errors import TfsmError, UsageError
+from tfsm.hook.console import say
+from tfsm.hook.job import DUMP_FOLDER
+
+
+def show(project: Path, port: int, browser: bool) -> int:
+    outputs = runs.finished(project)
+    if not outputs:
+        raise UsageError("There is no run to show. Make one: tfsm train --dump FULL_HEALTH")
+    dump = outputs[-1] / DUMP_FOLDER
+    folder, page = (dump, "#debugger-v2") if dump.is_dir() else (outputs[-1], "")
+    if not page:
+        say("The latest run has no recording for Debugger V2. --dump FULL_HEALTH makes one.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except (OSError, OverflowError):
+        raise UsageError(f"Port {port} cannot be used. Choose another with --port.") from None
+    bootstrap.ensure_extra(project, "tensorboard")
+    bootstrap.ensure_extra(project, "process")  # Debugger V2 reads its files with TensorFlow
+
+    # TensorBoard would expand a $ in a path, so it is started inside the folder.
+    options = ["--logdir=.", "--host=127.0.0.1", f"--port={port}", "--load_fast=false"]
+    command = not_pydevd.command("tensorboard.main", *options)
+    quiet = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | quiet) as server:
+        try:
+            _await(server, port)
+            address = f"http://127.0.0.1:{port}/{page}"
+            say(f"Showing {outputs[-1].name} at {address}")
+            if browser:
+                webbrowser.open(address)
+            return server.wait()
+        finally:
+            server.kill()
+
+
+def _await(server: "subprocess.Popen[bytes]", port: int) -> None:
+    while server.poll() is None:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+            return
+        time.sleep(0.2)
+    raise TfsmError("TensorBoard did not start. The lines above say why.")

@@ -1,0 +1,31 @@
+"""The per-user cache. An entry appears whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+
+def folder() -> Path:
+    return Path(os.environ.get("TFSM_CACHE_DIR") or platformdirs.user_cache_dir("tfsm")).absolute()
+
+
+def once(entry: Path, fill: Callable[[Path], None]) -> Path:
+    """Have `fill` write the folder `entry`, unless an earlier run did."""
+    if entry.is_dir():
+        return entry
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(entry.with_name(f".{entry.name}.lock")):
+        if not entry.is_dir():
+            partial = entry.with_name(f".{entry.name}.partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            try:
+                fill(partial)
+                partial.rename(entry)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+    return entry

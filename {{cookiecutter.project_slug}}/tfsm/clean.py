@@ -1,0 +1,44 @@
+"""Remove what this project's runs made, and nothing else."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfsm import runs
+from tfsm.engine import docker, images
+from tfsm.hook.console import confirm, say
+from tfsm.targets import spare
+
+
+def run(project: Path, everything: bool) -> int:
+    cleared = runs.sweep(project) + spare.end(project)
+    say(f"Cleared the containers, networks and temporary folders of {cleared} runs.")
+    remaining = list(runs.recorded(project))
+    if remaining:
+        say(f"{len(remaining)} runs are left alone: they are going on, or Docker is not running.")
+
+    def agreed(what: str, things: Sequence[Path]) -> bool:
+        if not things:
+            return False
+        if everything or (sys.stdin.isatty() and confirm(f"Delete {what}?")):
+            say(f"Deleting {what}.")
+            return True
+        say(f"Kept {what}. `tfsm clean --yes` deletes them.")
+        return False
+
+    outputs = sorted(set(runs.finished(project)) - {run.output for run in remaining})
+    if agreed(f"the models and logs of {len(outputs)} runs in output/", outputs):
+        for folder in outputs:
+            shutil.rmtree(folder)
+    copies = list((project / runs.STATE / "s3").glob("*"))
+    records = list((project / images.BUILT_LIST).glob("*"))
+    if not remaining and agreed("the cached images and copies of S3 data", copies + records):
+        shutil.rmtree(project / runs.STATE / "s3", ignore_errors=True)
+        for record in sorted(records, reverse=True):  # those with requirements before their bases
+            removed, error = docker.capture("docker", "rmi", record.name.replace("@", ":"))
+            if removed or "no such image" in error.lower():
+                record.unlink()
+            else:
+                say(f"Kept an image: {error}")
+    return 0

@@ -1,0 +1,108 @@
+"""One line for each thing that a click on Debug needs, with the fix where it is missing."""
+
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tfsm import requirements
+from tfsm import settings as settings_file
+from tfsm.engine import checks, images
+from tfsm.engine.checks import Check
+from tfsm.errors import TfsmError
+from tfsm.ide import debugger, run_configs
+from tfsm.settings import Settings
+
+
+def run(project: Path) -> int:
+    settings = settings_file.load(project, require_data=False)
+    failed = False
+    for check in _all(settings):
+        failed |= bool(check.fix)
+        print(
+            f"{'FIX' if check.fix else 'ok':4}{check.name:12}{check.finding} {check.fix}".rstrip()
+        )
+    return int(failed)
+
+
+def _all(settings: Settings) -> Iterator[Check]:
+    engine = checks.engine(timeout=10)
+    yield engine
+    yield checks.compose(timeout=10)
+    yield _guarded("Image", lambda: _image(settings, engine))
+    if settings.gpu:
+        yield checks.nvidia()
+    yield Check("Environment", f"Python {sys.version.split()[0]} in {sys.prefix}")
+    yield Check("IDE build", "{} ({})".format(*debugger.wanted_build(settings)))
+    yield _guarded("Port", lambda: _port(settings))
+    yield _guarded("Mappings", lambda: _mappings(settings))
+    yield _guarded("Module", lambda: _module(settings.project))
+    yield _data(settings)
+
+
+def _guarded(name: str, check: Callable[[], tuple[str, str]]) -> Check:
+    try:
+        return Check(name, *check())
+    except TfsmError as error:
+        finding, _, fix = str(error).partition(". ")
+        return Check(name, f"{finding}.", fix or "Fix that.")
+
+
+def _image(settings: Settings, engine: Check) -> tuple[str, str]:
+    if engine.fix:
+        return "It cannot be checked without Docker.", "Fix Docker first."
+    choice = images.choose(settings, engine.value)
+    name = images.built_name(choice) if isinstance(choice, Path) else choice
+    image = images.inspect(name)
+    if not image:
+        verb = "builds" if isinstance(choice, Path) else "pulls"
+        return f"the first run {verb} {choice}, for the {engine.value} architecture", ""
+    listed = requirements.read(settings.source / requirements.FILE)
+    if defect := images.defect(image, also_tensorflow="tensorflow" not in str(listed).lower()):
+        raise TfsmError(defect)
+    emulated = "" if image.architecture == engine.value else ", emulated and so slow"
+    return f"{name}, for the {image.architecture} architecture{emulated}", ""
+
+
+def _port(settings: Settings) -> tuple[str, str]:
+    """It binds and never connects, as the IDE would take a connection for a debuggee."""
+    configuration = run_configs.for_debugger(settings)
+    port = configuration.port
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return (
+            f"Port {port} is in use.",
+            f'If not by this project\'s "{configuration.NAME}", choose a free port there.',
+        )
+    return f"{port} is free", ""
+
+
+def _mappings(settings: Settings) -> tuple[str, str]:
+    configuration = run_configs.for_debugger(settings)
+    wanted = run_configs.wanted_mappings(settings)
+    if configuration.drifted(wanted):
+        return (
+            f"Those in .run/{configuration.file.name} do not match tfsm.toml.",
+            "Click Debug once, which repairs them.",
+        )
+    return ", ".join(f"{local.name} is {remote}" for remote, local in wanted.items()), ""
+
+
+def _module(project: Path) -> tuple[str, str]:
+    if unknown := run_configs.unknown_modules(project):
+        return (
+            f"The run configurations name the module {min(unknown)!r}, and the IDE's has another "
+            "name.",
+            "Pick the interpreter in Run > Edit Configurations, or rename the module.",
+        )
+    return "the run configurations name no unknown module", ""
+
+
+def _data(settings: Settings) -> Check:
+    for name, place in settings.channels.items():
+        if not place.startswith("s3://") and not any(Path(place).glob("*")):
+            fix = "Put the data there, or change [channels] in tfsm.toml."
+            return Check("Data", f"The channel {name} has no files in {place}.", fix)
+    described = ", ".join(f"{name} is {place}" for name, place in settings.channels.items())
+    return Check("Data", described or "no channels")

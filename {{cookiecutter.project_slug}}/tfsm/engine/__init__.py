@@ -1,0 +1,1 @@
+"""Docker: its checks, its commands and the images that jobs run in."""

@@ -1,0 +1,34 @@
+"""The container's command.
+
+It is `serve` or `spare SECONDS LESSON` in local mode, and `job FILE` in the cloud.
+"""
+
+import json
+import os
+import sys
+
+
+def main() -> int:
+    channels = os.path.dirname(os.path.dirname(sys.path[0]))
+    sys.path[0] = channels
+    __import__("tfsm")
+    del sys.path[0]
+
+    role, *arguments = sys.argv[1:]
+    if role == "job":
+        from tfsm.hook import job, runner
+
+        with open(arguments[0], encoding="utf-8") as file:
+            return runner.run(job.Job.from_json(file.read()))
+    from tfsm.hook import supervisor
+
+    if role == "spare":
+        from tfsm.hook import warm
+
+        spare = warm.Spare(json.loads(bytes.fromhex(arguments[1])))
+        return supervisor.serve(float(arguments[0]), spare.prepare, spare.accept)
+    return supervisor.serve()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

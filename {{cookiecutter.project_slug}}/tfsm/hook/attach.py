@@ -1,0 +1,109 @@
+"""Start the debugger, and tame the `settrace` calls that scripts already hold."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import io
+import os
+import sys
+import warnings
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from . import pydevd_private, stops
+from .console import feature, say
+from .job import DEBUGGER, Job
+
+MODULES = ("pydevd", "pydevd_pycharm")
+
+
+def prepare() -> None:
+    """For the time in which the job has not come yet."""
+    if os.path.isdir(DEBUGGER):
+        with suppress(Exception):  # `start` meets it again, and has a console
+            _import_debugger()
+
+
+def _import_debugger() -> ModuleType:
+    """Import whichever one is mounted."""
+    sys.dont_write_bytecode = False  # into the user's cache, for the next run
+    os.environ.pop("USE_LOW_IMPACT_MONITORING", None)
+    os.environ.update(
+        PYDEVD_USE_SYS_MONITORING="0",
+        PYDEVD_USE_FRAME_EVAL="NO",
+        PYDEVD_DISABLE_FILE_VALIDATION="1",
+    )
+    name = "debugpy.server.api" if os.path.isdir(f"{DEBUGGER}/debugpy") else "pydevd"
+    sys.path.insert(0, DEBUGGER)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return importlib.import_module(name)
+    finally:
+        # The mounted folder also holds `tests` and `setup`, which must not shadow the user's.
+        sys.path[:] = [*(entry for entry in sys.path if entry != DEBUGGER), DEBUGGER]
+
+
+def start(job: Job) -> None:
+    if job.port:
+        _connect(job)
+    if job.debugger:
+        with feature("hiding stops with symbolic tensors"):
+            stops.install()
+    for name in MODULES:
+        if name in sys.modules:
+            _disarm(sys.modules[name])
+    sys.meta_path.insert(0, _Harmless())
+    if job.port:
+        pydevd_private.remove_root_tracer()
+
+
+def _connect(job: Job) -> None:
+    try:
+        module = _import_debugger()
+    except Exception as error:
+        say(
+            f"The debugger does not run on this image's Python {sys.version.split()[0]} "
+            f"({error!r}). Set a newer pycharm_build in tfsm.toml."
+        )
+        raise SystemExit(1) from None
+    os.environ["TFSM_DEBUG_PORT"] = str(job.port)
+    if job.debugger == "debugpy":
+        debugpy = importlib.import_module("debugpy")
+        debugpy.configure(subProcess=False)
+        debugpy.listen(("127.0.0.1", job.port))
+        debugpy.wait_for_client()
+    else:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # it chatters
+            # By position, as the keywords were renamed: host, stdout, stderr, port, suspend.
+            module.settrace("127.0.0.1", False, False, job.port, False)
+
+
+def settrace(host: object = None, *arguments: object, **keywords: object) -> None:
+    """The hook has attached already, so only a wish to stop here is left to honour."""
+    suspend = arguments[3] if len(arguments) > 3 else keywords.get("suspend", host is None)
+    frame = inspect.currentframe()
+    if suspend and frame and frame.f_back:
+        stops.stop_in(frame.f_back)
+
+
+def _disarm(module: Any) -> None:
+    module.settrace = settrace
+
+
+class _Harmless:
+    """Supplies the modules that such a script imports, also where there is no debugger."""
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        loader: Any = self
+        return ModuleSpec(name, loader) if name in MODULES else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        _disarm(module)
+        module.stoptrace = lambda: None

@@ -1,0 +1,56 @@
+"""An uncaught exception: stop in the user's deepest frame, and print it without our frames."""
+
+from __future__ import annotations
+
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from types import TracebackType
+
+from . import places, pydevd_private, state, stops
+from .console import say
+
+# It matches text, since TensorFlow also quotes stacks in its messages.
+OUR_FRAME = re.compile(rf'(?m)^  File "{re.escape(state.TOOL)}.*\n(    .*\n)*\n?')
+# TensorFlow reports errors from C++, without Python frames. Given such an error, each of these
+# tries to give the same failure as raised in the user's code.
+origin_finders: list[Callable[[BaseException], BaseException | None]] = []
+
+
+def report(error: BaseException) -> None:
+    if state.job.debugger and pydevd_private.stops_on_uncaught(type(error)):
+        origin = _origin(error)
+        stack = user_stack(origin)
+        if stack:
+            say(f"Stopped at an uncaught {type(origin).__name__}.\n  {stack[0]}")
+        stops.stop_at(stack, origin)
+
+    sys.stdout.flush()
+    if sys.excepthook is sys.__excepthook__ or "pydev" in getattr(sys.excepthook, "__module__", ""):
+        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+        sys.stderr.write(OUR_FRAME.sub("", text))
+    else:
+        sys.excepthook(type(error), error, error.__traceback__)
+    if isinstance(error, ModuleNotFoundError) and error.name in ("tensorflow", "keras"):
+        say("TensorFlow is not installed there. Add it to requirements.txt, or use another image.")
+
+
+def user_stack(error: BaseException) -> list[places.Place]:
+    """Innermost first."""
+    frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return [place for place in (places.of(frame, line) for frame, line in frames) if place]
+
+
+def _origin(error: BaseException) -> BaseException:
+    with state.setting(muted=True):
+        found = next(filter(None, (find(error) for find in origin_finders)), error)
+    while _replaced_by_library(found) and found.__context__ and user_stack(found.__context__):
+        found = found.__context__
+    return found
+
+
+def _replaced_by_library(error: BaseException) -> bool:
+    """Keras and AutoGraph catch the user's exception and raise a copy."""
+    caught_in = error.__context__ and error.__context__.__traceback__
+    return isinstance(caught_in, TracebackType) and not places.of(caught_in.tb_frame)

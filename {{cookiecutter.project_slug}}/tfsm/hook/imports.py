@@ -1,0 +1,106 @@
+"""Import hooks: act once the script has imported a library, and find the user's libraries."""
+
+from __future__ import annotations
+
+import gc
+import importlib.machinery
+import importlib.util
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from . import pydevd_private
+from .contract import SDK2_CODE
+from .job import CODE, Job
+
+
+class Watcher:
+    """The script imports TensorFlow itself, so the variables that it sets first still count."""
+
+    def __init__(self, actions: dict[str, Callable[[], None]]) -> None:
+        self._actions = actions
+        self._finding: set[str] = set()
+        self._depth = 0
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        if name not in self._actions or name in self._finding:
+            return None
+        self._finding.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._finding.remove(name)
+        if spec and spec.loader:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+            loader.exec_module = lambda module: self._load(execute, module)
+        return spec
+
+    def _load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        # Tracing doubles the time of these imports, and garbage collection adds a fifth.
+        collecting = gc.isenabled()
+        gc.disable()
+        self._depth += 1
+        try:
+            with pydevd_private.untraced_if_idle():
+                execute(module)
+                if self._depth == 1:
+                    for name in [name for name in self._actions if name in sys.modules]:
+                        self._actions.pop(name, lambda: None)()
+        finally:
+            self._depth -= 1
+            if collecting:
+                gc.freeze()
+                gc.enable()
+
+
+class Libraries:
+    """Make each library folder importable by its own name, as SDK 2's `dependencies` were."""
+
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
+        if name not in self._folders:
+            return None
+        locations = [self._folders[name]]
+        if os.path.isfile(init := os.path.join(locations[0], "__init__.py")):
+            return importlib.util.spec_from_file_location(
+                name, init, submodule_search_locations=locations
+            )
+        spec = ModuleSpec(name, None, is_package=True)
+        spec.submodule_search_locations = locations
+        return spec
+
+
+def set_paths(job: Job, script: str) -> None:
+    folders = dict(job.libraries)
+    packages = {n: f for n, f in folders.items() if os.path.isfile(os.path.join(f, "__init__.py"))}
+    plain = [folder for name, folder in job.libraries if name not in packages]
+    own = list(dict.fromkeys([os.path.dirname(script), job.source, *plain]))
+    sys.path[:0] = own
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, os.environ.get("PYTHONPATH")]))
+    sys.meta_path.insert(0, Libraries(packages))
+    sys.meta_path.append(Libraries(folders))
+    if job.source == CODE:
+        _add_sdk2_folder()
+
+
+def _add_sdk2_folder() -> None:
+    try:
+        os.symlink(CODE, SDK2_CODE)
+    except OSError:  # the image has its own
+        return
+
+    def by_real_path(entry: str) -> Any:
+        """Modules found through the link must have the path that the IDE maps."""
+        if not f"{entry}/".startswith(f"{SDK2_CODE}/"):
+            raise ImportError
+        return pkgutil.get_importer(os.path.realpath(entry))
+
+    sys.path_hooks.insert(0, by_real_path)

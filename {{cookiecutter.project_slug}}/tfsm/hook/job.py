@@ -1,0 +1,49 @@
+"""What the launcher asks of the hook, and the paths that both sides know."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+
+DATA = "/opt/ml/input/data"
+CODE = f"{DATA}/code"
+LIBRARY = f"{DATA}/tfsm_library_"  # followed by its number
+DEBUGGER = f"{DATA}/tfsm_debugger"
+TOOL = f"{DATA}/tfsm"
+CHECKPOINTS = "/opt/ml/checkpoints"
+DUMP_FOLDER = "tfdbg"  # in the output folder
+READY_WORD = "tfsm-ready"
+
+
+@dataclass(frozen=True)
+class Job:
+    script: str  # from the source folder
+    source: str
+    name: str = ""
+    libraries: list[tuple[str, str]] = field(default_factory=list)  # name and folder
+    channels: dict[str, str] = field(default_factory=dict)
+    hyperparameters: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, str] = field(default_factory=dict)
+    sdk2: bool = False
+    input_dir: str = "/opt/ml/input"
+    output_dir: str = "/opt/ml/output"
+    model_dir: str = "/opt/ml/model"
+    checkpoints: str = CHECKPOINTS
+
+    debugger: str = ""  # "pydevd" or "debugpy" to start, or "ide" for one that runs already
+    port: int = 0
+    on_nan: str = ""  # "stop" in the debugger and go on, or "fail"
+    from_step: int = 1
+    symbolic_stops: bool = False
+    eager: bool = False
+    dump: str = ""
+    tfdbg: bool = False
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Job:
+        return cls(**json.loads(text))
+
+    @property
+    def folders(self) -> list[str]:
+        """Where the user's code is."""
+        return [self.source, *(folder for _, folder in self.libraries)]

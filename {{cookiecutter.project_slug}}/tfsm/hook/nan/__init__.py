@@ -1,0 +1,1 @@
+"""Find the line that made the first NaN or Inf."""

@@ -1,0 +1,80 @@
+"""Run the user's script as `python script.py` would, with the hook around it."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import os
+import sys
+import types
+
+from . import attach, contract, failures, imports, pydevd_private, state
+from .console import feature, say
+from .job import CODE, Job
+
+
+def run(job: Job) -> int:
+    """Give the exit status."""
+    script = os.path.join(job.source, *job.script.split("/"))
+    state.start(job)
+    contract.apply(job)
+    faulthandler.enable(2, all_threads=False)
+    attach.start(job)
+    imports.Watcher({"tensorflow": _on_tensorflow, "keras": _on_keras, "tf_keras": _on_keras})
+    imports.set_paths(job, script)
+    if job.source == CODE:
+        sys.dont_write_bytecode = True  # the source folder is the user's own
+    os.chdir(job.source)
+    sys.argv = [script, *contract.arguments(job)]
+
+    module = types.ModuleType("__main__")
+    module.__file__ = script
+    state.launcher_module = sys.modules["__main__"]
+    sys.modules["__main__"] = module
+    try:
+        _execute(script, module)
+    except state.NanFound:
+        return 1
+    except SystemExit as request:
+        return _exit_status(request.code)
+    except Exception as error:
+        failures.report(error)
+        return 1
+    finally:
+        pydevd_private.allow_exit()
+    return 0
+
+
+def _execute(script: str, module: types.ModuleType) -> None:
+    with open(script, "rb") as file:
+        code = compile(file.read(), script, "exec", dont_inherit=True)
+    try:
+        exec(code, module.__dict__)
+    finally:
+        if not isinstance(sys.exc_info()[1], (KeyboardInterrupt, state.NanFound)):
+            for action in state.at_script_end:
+                action()
+
+
+def _exit_status(code: object) -> int:
+    if code is None:
+        return 0
+    if not isinstance(code, int):
+        print(code, file=sys.stderr)
+        return 1
+    if code == 1:  # the launcher names every other status
+        say("The script exited with status 1.")
+    return code
+
+
+def _on_tensorflow() -> None:
+    job = state.job
+    if job.debugger or job.on_nan or job.eager or job.dump or job.tfdbg:
+        with feature("stops inside TensorFlow code"):
+            importlib.import_module(".tf_features", __package__).install(job)
+
+
+def _on_keras() -> None:
+    if state.steps_are_watched:
+        with feature("stepwise fit()"):
+            importlib.import_module(".keras_private", __package__).install()

@@ -1,0 +1,184 @@
+"""Stops in tf.compat.v1 and Estimator code, which builds a graph once and then runs it.
+
+A breakpoint in the building code stops at each training step instead, with that step's values.
+"""
+
+from __future__ import annotations
+
+import inspect
+import weakref
+from types import FrameType
+from typing import Any
+
+import tensorflow as tf
+
+from . import places, pydevd_private, state, stops, tf_private
+from .nan import session_guard
+from .state import here
+
+
+class Notes:
+    """What we know of one graph."""
+
+    def __init__(self) -> None:
+        self.stacks: dict[Any, list[tuple[FrameType, int]]] = {}  # that built each op
+        self.passed_over: set[tuple[FrameType, int]] = set()  # breakpoints, while building
+        self.has_session = False
+        self.ancestors: dict[frozenset[Any], set[Any]] = {}  # of each set of fetches
+
+
+_terminal_debuggers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+
+def install() -> None:
+    tf_private.around_sessions(_create_op, _open_session, _run)
+    stops.reasons_to_hide.append(_is_building)
+
+
+def _notes(graph: Any) -> Notes:
+    if not hasattr(graph, "tfsm_notes"):
+        graph.tfsm_notes = Notes()
+    notes: Notes = graph.tfsm_notes
+    return notes
+
+
+def _create_op(original: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
+    op = original(graph, *arguments, **keywords)
+    if not graph.building_function:
+        frames = places.outward(inspect.currentframe())
+        stack = [(f, f.f_lineno) for f in frames if state.is_users(f.f_code.co_filename)]
+        _notes(graph).stacks[op] = stack
+    return op
+
+
+def _open_session(original: Any, session: Any, *arguments: Any, **keywords: Any) -> None:
+    original(session, *arguments, **keywords)
+    _notes(session.graph).has_session = True
+
+
+def _is_building(frame: FrameType) -> bool:
+    if state.job.symbolic_stops or tf.executing_eagerly() or tf.inside_function():
+        return False
+    notes = _notes(tf.compat.v1.get_default_graph())
+    if notes.has_session or not _tensors(frame) or not state.is_users(frame.f_code.co_filename):
+        return False
+    notes.passed_over.add((frame, frame.f_lineno))
+    return True
+
+
+def _run(
+    original: Any, session: Any, fetches: Any, feed_dict: Any = None, *rest: Any, **named: Any
+) -> Any:
+    def run(wanted: Any) -> Any:
+        return original(session, wanted, feed_dict, *rest, **named)
+
+    if here.in_step or here.muted:
+        return run(fetches)
+    notes, graph = _notes(session.graph), session.graph
+    asked = _elements(graph, fetches)
+    key = frozenset(getattr(element, "op", element) for element in asked)
+    if key not in notes.ancestors:
+        notes.ancestors[key] = _ancestors(key)
+    ops = notes.ancestors[key]
+    if not any(tf_private.forward_op(op) for op in ops):  # no gradients, so no training
+        return run(fetches)
+
+    state.step_number += 1
+    with state.setting(in_step=True):
+        if state.job.tfdbg:
+            if session not in _terminal_debuggers:
+                _terminal_debuggers[session] = tf_private.terminal_debugger(session)
+            return _terminal_debuggers[session].run(fetches, feed_dict, *rest, **named)
+        due = _breakpoints(notes, ops) if state.step_number >= state.job.from_step else []
+        if not (due or state.guarding):
+            return run(fetches)
+        fed = {_elements(graph, k)[0].op for k in feed_dict or () if _elements(graph, k)}
+        extra = {t for frame, _ in due for t in _tensors(frame) if _is_free(t, ops | fed)}
+        if state.guarding:
+            extra |= session_guard.tensors(_ancestors(key, stop=fed))
+        extra = {tensor for tensor in extra if tensor.graph is graph and graph.is_fetchable(tensor)}
+        variables = graph.get_collection(tf.compat.v1.GraphKeys.TRAINABLE_VARIABLES)
+        weights = [weight.copy() for weight in original(session, variables)]
+        result, fetched = run((fetches, list(extra)))
+    found = {id(thing): value for thing, value in zip([*extra, *variables], [*fetched, *weights])}
+
+    def place_of(frame: FrameType, line: int) -> places.Place:
+        names = {name: _with_values(local, found) for name, local in frame.f_locals.items()}
+        return places.Place(frame, frame.f_code.co_filename, line, frame.f_code.co_name, names)
+
+    for frame, line in due:
+        places.visit([place_of(frame, line)], lambda _: None)  # the breakpoint does the rest
+    if state.guarding:
+        after = list(zip(original(session, variables), variables))
+        session_guard.check(
+            ops, found, asked, after, lambda op: [place_of(*at) for at in notes.stacks.get(op, ())]
+        )
+    return result
+
+
+def _breakpoints(notes: Notes, ops: set[Any]) -> list[tuple[FrameType, int]]:
+    table = pydevd_private.breakpoints()
+    if not table:
+        return []
+    running = {(frame, frame.f_lineno) for frame in places.outward(inspect.currentframe())}
+    built = {at for op in ops for at in notes.stacks.get(op, ())} | notes.passed_over
+    due = {
+        (frame, line)
+        for frame, line in built - running
+        if line in table.get(state.canonical(frame.f_code.co_filename), ())
+    }
+    return sorted(due, key=lambda at: at[1])
+
+
+def _elements(graph: Any, fetches: Any) -> list[Any]:
+    """Not by tf.nest, which sorts keys: an Estimator's fetches have hooks for keys."""
+    if isinstance(fetches, (dict, list, tuple)):
+        parts = fetches.values() if isinstance(fetches, dict) else fetches
+        return [element for part in parts for element in _elements(graph, part)]
+    try:
+        return [graph.as_graph_element(fetches)]
+    except (TypeError, ValueError, KeyError):  # Session.run knows more kinds, or will say so
+        return []
+
+
+def _ancestors(ops: Any, stop: Any = frozenset()) -> set[Any]:
+    found, waiting = set(), list(ops)
+    while waiting:
+        if (op := waiting.pop()) not in found:
+            found.add(op)
+            if op not in stop:
+                waiting += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    return found
+
+
+def _is_free(tensor: Any, running: set[Any]) -> bool:
+    """Can it be fetched as well, with no further input and no effect?"""
+    return tensor.dtype not in (tf.resource, tf.variant) and all(
+        op.type in ("ReadVariableOp", "VarHandleOp", "VariableV2")
+        or not (op.op_def.is_stateful or op.type == "Placeholder")
+        for op in _ancestors([tensor.op], stop=running) - running
+    )
+
+
+def _tensors(frame: FrameType) -> list[Any]:
+    found = []
+    for local in frame.f_locals.values():
+        parts = (
+            local.values()
+            if type(local) is dict
+            else local
+            if type(local) in (list, tuple)
+            else [local]
+        )
+        found += [
+            part for part in parts if isinstance(part, tf.Tensor) and tf.is_symbolic_tensor(part)
+        ]
+    return found
+
+
+def _with_values(local: Any, found: dict[int, Any]) -> Any:
+    if type(local) is dict:
+        return {key: found.get(id(part), part) for key, part in local.items()}
+    if type(local) in (list, tuple):
+        return type(local)(found.get(id(part), part) for part in local)
+    return found.get(id(local), local)

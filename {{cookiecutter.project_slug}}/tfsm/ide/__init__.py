@@ -1,0 +1,1 @@
+"""The IDE: its run configurations, its build and its debugger."""

@@ -1,0 +1,152 @@
+"""Fetch the debugger that goes into the container, once for each IDE build."""
+
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tfsm import archives, cache, not_pydevd, pip_config
+from tfsm.errors import TfsmError
+from tfsm.hook.console import say
+from tfsm.ide import installs
+from tfsm.ide.installs import numbers
+from tfsm.settings import Settings
+
+DEFAULT_BUILD = "263.7307.50"
+DEBUGPY = "1.8.23"
+# Published builds that cannot be imported: from the first, up to but not including the second.
+BROKEN = [((251, 26927, 90), (251, 29188, 41)), ((252,), (252, 23892, 194))]
+
+
+def wanted_build(settings: Settings) -> tuple[str, str]:
+    """Give the build number, and where it came from."""
+    if settings.pycharm_build:
+        build = settings.pycharm_build.rpartition("-")[2]
+        return re.sub(r"^20(\d\d)\.(\d).*", r"\1\2", build), "pycharm_build"
+    if install := installs.find():
+        return install.build, install.name
+    return DEFAULT_BUILD, "the default, as no IDE was found"
+
+
+def fetch(settings: Settings) -> Path:
+    folder = cache.folder() / "debuggers"
+    if settings.debugger == "debugpy":
+        return cache.once(folder / f"debugpy-{DEBUGPY}", _fill_with_debugpy)
+    build, _ = wanted_build(settings)
+    try:
+        return cache.once(folder / f"pydevd-{build}", lambda target: _fill(target, build))
+    except TfsmError:
+        cached = [path.name.removeprefix("pydevd-") for path in folder.glob("pydevd-*")]
+        if not cached:
+            raise
+    nearest = by_nearness(cached, build)[0]
+    say(f"pydevd-pycharm {build} cannot be fetched, so the cached {nearest} is used.")
+    return folder / f"pydevd-{nearest}"
+
+
+def by_nearness(versions: Iterable[str], build: str) -> list[str]:
+    """Nearest first. A build that names only its branch is near that branch's newest."""
+
+    def padded(text: str) -> tuple[int, ...]:
+        return (*numbers(text), 10**6, 10**6)[:3]
+
+    def distance(version: str) -> list[int]:
+        (branch, *rest), (wanted, *wanted_rest) = padded(version), padded(build)
+        if branch != wanted:
+            return [abs(branch - wanted), -branch, *(-n for n in rest)]
+        return [0, *(abs(a - b) for a, b in zip(rest, wanted_rest, strict=True))]
+
+    return sorted(versions, key=distance)
+
+
+def candidates(published: Iterable[str], build: str) -> list[str]:
+    usable = [
+        version
+        for version in published
+        if re.fullmatch(r"\d+(\.\d+)+", version)
+        and not any(low <= numbers(version) < high for low, high in BROKEN)
+    ]
+    return by_nearness(usable, build)[:3] + [v for v in usable if v == DEFAULT_BUILD]
+
+
+def _fill(target: Path, build: str) -> None:
+    try:
+        files = {f.version: f for f in _published("pydevd-pycharm") if f.package_type == "sdist"}
+        for version in candidates(files, build):
+            say(f"Fetching pydevd-pycharm {version} for IDE build {build}.")
+            with suppress(tarfile.TarError, EOFError):
+                _download(files[version], target)
+                if _can_be_imported(target):
+                    return
+            shutil.rmtree(target)
+        raise TfsmError("No pydevd-pycharm near your IDE's works. Set pycharm_build in tfsm.toml.")
+    except TfsmError:
+        install = installs.find()
+        egg = install and install.own_debugger()
+        if not egg:
+            raise
+        say(f"pydevd-pycharm cannot be fetched, so the IDE's own copy is used: {egg}")
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.unpack_archive(egg, target, "zip")
+
+
+def _fill_with_debugpy(target: Path) -> None:
+    say(f"Fetching debugpy {DEBUGPY}.")
+    for file in _published("debugpy"):
+        if file.version == DEBUGPY and file.filename.endswith("-none-any.whl"):
+            return _download(file, target)
+    raise TfsmError(f"Your package index has no debugpy {DEBUGPY}. Ask for it to be added.")
+
+
+def _index() -> Any:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
+
+    pip = pip_config.read()
+    index = PyPISimple(pip.get("index-url", PYPI_SIMPLE_ENDPOINT))
+    index.s.verify = pip.get("cert", True)
+    return index
+
+
+def _published(project: str) -> list[Any]:
+    try:
+        with _index() as index:
+            files = index.get_project_page(project, timeout=15).packages
+    except Exception as error:  # the client's errors share no base class
+        raise _unreachable(project, error) from None
+    return [file for file in files if file.version and not file.is_yanked]
+
+
+def _download(file: Any, target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target) as scratch, _index() as index:
+        archive = Path(scratch, "archive")
+        try:
+            index.download_package(file, archive, verify=bool(file.digests), timeout=30)
+        except Exception as error:
+            raise _unreachable(file.project, error) from None
+        if zipfile.is_zipfile(archive):
+            shutil.unpack_archive(archive, target, "zip")
+        else:
+            archives.unpack_tar(archive, target, skip_levels=1)
+
+
+def _can_be_imported(folder: Path) -> bool:
+    environment = os.environ | {"PYTHONPATH": str(folder), "USE_LOW_IMPACT_MONITORING": ""}
+    command = not_pydevd.command("pydevd_pycharm")
+    return subprocess.run(command, env=environment, capture_output=True).returncode == 0
+
+
+def _unreachable(project: str, error: Exception) -> TfsmError:
+    # Only the kind is named: an index's address may hold a password.
+    cause = getattr(error, "strerror", None) or type(error).__name__
+    return TfsmError(
+        f"Cannot fetch {project} from your package index ({cause}). Go online once, or check "
+        'pip\'s index-url. "Debug without Docker" needs no download of it.'
+    )

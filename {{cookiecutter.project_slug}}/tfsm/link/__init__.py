@@ -1,0 +1,1 @@
+"""The tunnel between the IDE and the debugger in the container, over `docker exec`."""

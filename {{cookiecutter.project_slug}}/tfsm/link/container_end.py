@@ -1,0 +1,47 @@
+"""The link's end in the container: joins the debugger's socket to standard input and output.
+
+It runs as a script, on the standard library of Python 3.9.
+"""
+
+import os
+import socket
+import sys
+import threading
+import time
+
+PORT = 45678  # on the container's own loopback
+READY, CONNECTED = b"R", b"C"
+CHUNK = 65536
+
+
+def meet_debugger(debugger: str) -> socket.socket:
+    """pydevd calls in; debugpy waits to be called."""
+    if debugger == "pydevd":
+        with socket.create_server(("127.0.0.1", PORT)) as server:
+            os.write(1, READY)
+            return server.accept()[0]
+    os.write(1, READY)
+    while True:
+        try:
+            return socket.create_connection(("127.0.0.1", PORT))
+        except ConnectionRefusedError:
+            time.sleep(0.05)
+
+
+def main() -> None:
+    connection = meet_debugger(sys.argv[1])
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    os.write(1, CONNECTED)
+
+    def inward() -> None:
+        while data := os.read(0, CHUNK):
+            connection.sendall(data)
+
+    threading.Thread(target=inward, daemon=True).start()
+    while data := connection.recv(CHUNK):
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+"""The link's end in the launcher: meets the IDE on loopback, and watches over the handshake."""
+
+import re
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, cast
+
+from tfsm.errors import TfsmError
+from tfsm.hook.console import say
+from tfsm.link.container_end import CHUNK, CONNECTED, READY
+
+CONNECT_SECONDS = 30
+HANDSHAKE_SECONDS = 15
+
+
+class Disconnected(TfsmError):
+    status = 130  # it is how Stop on the Debug Server reaches us
+
+    def __init__(self, port: int) -> None:
+        super().__init__(
+            f"The IDE disconnected from port {port}, so the run was stopped. "
+            "Files written so far are kept; click Debug to start again."
+        )
+
+
+class Link:
+    """To the Debug Server. `fail` is called, from another thread, when the run cannot go on."""
+
+    DEBUGGER = "pydevd"
+    GOODBYE = re.compile(rb"(^|\n)129\t")
+
+    def __init__(self, port: int) -> None:
+        self.port = port
+        self._ending = threading.Event()
+        self._tunnel: subprocess.Popen[bytes] | None = None
+        self._ide: socket.socket | None = None
+
+    def open(self, command: list[str], fail: Callable[[TfsmError], None]) -> None:
+        """Start the container's end, and return once the debugger may look for it."""
+        self._ending = ending = threading.Event()
+        self._tunnel = subprocess.Popen(
+            [*command, self.DEBUGGER],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        inward, outward = cast("list[IO[bytes]]", [self._tunnel.stdin, self._tunnel.stdout])
+        if outward.read(1) != READY:
+            raise ConnectionError("the container's end of the link did not start")
+
+        def serve() -> None:
+            try:
+                if outward.read(1) == CONNECTED:
+                    self._serve(inward, outward)
+            except TfsmError as error:
+                if not ending.is_set():
+                    fail(error)
+
+        threading.Thread(target=serve, daemon=True).start()
+
+    def close(self) -> None:
+        self._ending.set()
+        if self._ide:
+            with suppress(OSError):
+                self._ide.shutdown(socket.SHUT_RDWR)
+            self._ide.close()
+        if self._tunnel:
+            self._tunnel.kill()
+            self._tunnel.wait()
+
+    def _serve(self, inward: IO[bytes], outward: IO[bytes]) -> None:
+        self._ide = ide = self._meet_ide()
+        ide.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        threading.Thread(target=self._to_ide, args=(outward, ide), daemon=True).start()
+
+        def send(data: bytes) -> None:
+            while data:
+                data = data[inward.write(data) :]
+
+        with suppress(OSError):
+            self._greet(ide, send)
+            while data := ide.recv(CHUNK):
+                send(data)
+        raise Disconnected(self.port)
+
+    def _to_ide(self, outward: IO[bytes], ide: socket.socket) -> None:
+        ending = self._ending
+        with suppress(OSError):
+            while data := outward.read(CHUNK):
+                if self.GOODBYE.search(data):
+                    ending.set()
+                ide.sendall(data)
+            ending.set()
+            ide.shutdown(socket.SHUT_RDWR)
+
+    def _meet_ide(self) -> socket.socket:
+        """The IDE takes any connection for a debuggee, so there is no probing first."""
+        started = time.monotonic()
+        announced = False
+        while (waited := time.monotonic() - started) < CONNECT_SECONDS:
+            with suppress(OSError):
+                return socket.create_connection(("127.0.0.1", self.port), timeout=2)
+            if waited > 1 and not announced:
+                announced = True
+                say(f"Waiting up to {CONNECT_SECONDS} s for the Debug Server on port {self.port}.")
+            if self._ending.wait(0.1):
+                break
+        raise TfsmError(
+            f'Nothing listens on port {self.port}. Start the "Debug Server" run configuration, or '
+            'click Debug on "Debug", which starts both. The free PyCharm has no Debug Server: '
+            'use "Debug without Docker" or --debugger debugpy there.'
+        )
+
+    def _greet(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
+        """Relay until the IDE says "run". pydevd would wait for that for ever."""
+        deadline = time.monotonic() + HANDSHAKE_SECONDS
+        heard = b""
+        while not re.search(rb"(^|\n)101\t", heard):
+            ide.settimeout(max(deadline - time.monotonic(), 0.01))
+            try:
+                data = ide.recv(CHUNK)
+            except TimeoutError:
+                raise self._not_the_ide("stays silent") from None
+            except OSError:
+                data = b""
+            if not data:
+                raise self._not_the_ide("hung up")
+            heard += data
+            if not re.match(rb"\d{3}\t|\d{1,3}$", heard) or time.monotonic() > deadline:
+                raise self._not_the_ide("does not speak PyCharm's debug protocol")
+            send(data)
+        ide.settimeout(None)
+
+    def _not_the_ide(self, behaviour: str) -> TfsmError:
+        return TfsmError(
+            f"The program on port {self.port} {behaviour}. If it is the Debug Server, stop its "
+            'other session; otherwise choose a free port in the "Debug Server" run configuration.'
+        )
+
+
+class DapLink(Link):
+    """To a DAP client, which calls us. The port opens first, as the IDE may not retry."""
+
+    DEBUGGER = "debugpy"
+    GOODBYE = re.compile(rb'"event": "(terminated|exited)"')
+
+    def __init__(self, port: int) -> None:
+        super().__init__(port)
+        try:
+            self._server = socket.create_server(("127.0.0.1", port))
+        except OSError:
+            raise TfsmError(
+                f"Port {port} is taken. Stop the program that holds it, "
+                'or choose a free port in the "Attach to debugpy" run configuration.'
+            ) from None
+        say(f'Listening on port {port}. Click Debug on "Attach to debugpy".')
+
+    def _meet_ide(self) -> socket.socket:
+        self._server.settimeout(CONNECT_SECONDS)
+        try:
+            return self._server.accept()[0]
+        except TimeoutError:
+            raise TfsmError(
+                f"No IDE attached to port {self.port} within {CONNECT_SECONDS} s. "
+                'Start again, then click Debug on "Attach to debugpy".'
+            ) from None
+
+    def _greet(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
+        ide.settimeout(HANDSHAKE_SECONDS)
+        try:
+            data = ide.recv(CHUNK)
+        except OSError:
+            data = b""
+        if not data.startswith(b"C"):  # Content-Length
+            raise TfsmError(
+                f'What connected to port {self.port} is no DAP client. Use "Attach to debugpy".'
+            )
+        ide.settimeout(None)
+        send(data)

@@ -1,0 +1,116 @@
+"""A run's name and folders, and the clearing of runs whose launcher was killed.
+
+A run's launcher holds the lock .tfsm/runs/NAME.lock. Any other run there is a leftover.
+"""
+
+import json
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tfsm import interrupts
+from tfsm.engine import docker
+
+STATE = ".tfsm"
+LOG = "log.txt"
+
+
+class Run:
+    def __init__(self, project: Path, name: str) -> None:
+        self.project = project
+        self.name = name  # also the name of its Compose project and its network
+        self.scratch = project / STATE / "runs" / name
+        self.uses_docker = self.scratch / "uses-docker"
+        self.reservation = self.scratch / "reservation.json"
+        self.lock = FileLock(f"{self.scratch}.lock", thread_local=False)
+        self.output = project / "output" / name.removeprefix("tfsm-").replace("spare", ".spare")
+
+    @classmethod
+    def create(cls, project: Path, hidden: bool = False) -> "Run":
+        """A hidden run's output folder gets its proper name when the run is closed."""
+        label = "spare" if hidden else _stamp(time.time())
+        run = cls(project, f"tfsm-{label}-{secrets.token_hex(3)}")
+        run.scratch.parent.mkdir(parents=True, exist_ok=True)
+        run.lock.acquire()
+        run.scratch.mkdir()
+        for folder in (run.output / "model", run.output / "data"):
+            folder.mkdir(parents=True)
+        return run
+
+    def take_over(self, timeout: float = 0) -> bool:
+        """Become the owner, if no launcher is."""
+        try:
+            self.lock.acquire(timeout)
+        except Timeout:
+            return False
+        if not self.scratch.exists():  # its owner has just closed it
+            self._forget()
+        return self.lock.is_locked
+
+    def is_reserved(self) -> bool:
+        try:
+            return bool(json.loads(self.reservation.read_bytes())["until"] > time.time())
+        except (OSError, ValueError):
+            return False
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Remove all but the output. While Docker cannot be reached, the record stays."""
+        with interrupts.shielded():
+            cleared = not self.uses_docker.exists() or docker.remove_compose_project(self.name)
+            if not (self.output / LOG).exists():  # the script never started
+                for folder in (self.output / "model", self.output / "data", self.output):
+                    with suppress(OSError):
+                        folder.rmdir()
+            elif self.output.name.startswith("."):
+                ended = (self.output / LOG).stat().st_mtime
+                name = f"{_stamp(ended)}-{self.name.rpartition('-')[2]}"
+                self.output = self.output.rename(self.output.with_name(name))
+            if cleared:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                self._forget()
+            self.lock.release()
+
+    def _forget(self) -> None:
+        self.lock.release()  # first, as Windows deletes no open file
+        with suppress(OSError):
+            Path(self.lock.lock_file).unlink()
+
+
+def recorded(project: Path) -> Iterator[Run]:
+    for folder in sorted((project / STATE / "runs").glob("tfsm-*/")):
+        if folder.is_dir():
+            yield Run(project, folder.name)
+
+
+def sweep(project: Path) -> int:
+    """Clear the leftovers, and count them."""
+    count = 0
+    for run in recorded(project):
+        if not run.is_reserved() and run.take_over():
+            if run.is_reserved():  # since the first look
+                run.lock.release()
+            else:
+                run.close()
+                count += 1
+    return count
+
+
+def finished(project: Path) -> list[Path]:
+    """Output folders, oldest first."""
+    logs = (project / "output").glob(f"[0-9]*-*-*/{LOG}")
+    return [log.parent for log in sorted(logs, key=lambda log: log.stat().st_mtime)]
+
+
+def _stamp(moment: float) -> str:
+    return time.strftime("%Y%m%d-%H%M%S", time.localtime(moment))

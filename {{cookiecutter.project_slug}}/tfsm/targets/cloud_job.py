@@ -1,0 +1,97 @@
+"""Follow a managed job: stream its logs, then fetch its model."""
+
+import tarfile
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from tfsm import archives, aws, interrupts, runs
+from tfsm.errors import TfsmError
+from tfsm.hook.console import say
+from tfsm.targets import jobs
+from tfsm.transcript import Transcript
+
+LOG_GROUP = "/aws/sagemaker/TrainingJobs"
+POLL_SECONDS = 3
+ENDED = ("Completed", "Failed", "Stopped")
+
+
+def still_running(name: str, region: str, verb: str = "is still") -> str:
+    return (
+        f"The job {name} {verb} running, and AWS charges for it. To stop it:\n"
+        f"  aws sagemaker stop-training-job --region {region} --training-job-name {name}"
+    )
+
+
+def follow(session: Any, name: str, output: Path) -> int:
+    try:
+        say(f"Started the job {name}.")
+        with aws.explained("follow the job"), closing(Transcript(output / runs.LOG)) as transcript:
+            job = _stream_logs(session, name, transcript)
+    except KeyboardInterrupt:
+        raise interrupts.Explained(still_running(name, session.region_name)) from None
+    except TfsmError as error:
+        raise TfsmError(f"{error}\n{still_running(name, session.region_name, 'may be')}") from None
+    if job["TrainingJobStatus"] != "Completed":
+        reason = job.get("FailureReason") or job.get("SecondaryStatus")
+        raise TfsmError(f"The job {name} ended as {job['TrainingJobStatus']}: {reason}")
+    address = job["ModelArtifacts"]["S3ModelArtifacts"]
+    try:
+        _fetch_model(session, address, output)
+    except KeyboardInterrupt:
+        raise interrupts.Explained(f"The job has ended. Its model is at {address}") from None
+    return jobs.report(0, output)
+
+
+def _stream_logs(session: Any, name: str, transcript: Transcript) -> Any:
+    sagemaker, logs = session.client("sagemaker"), session.client("logs")
+    positions: dict[str, dict[str, str]] = {}  # of each host's stream
+    phase, has_ended = "", False
+    while True:
+        job = sagemaker.describe_training_job(TrainingJobName=name)
+        if job.get("SecondaryStatus", phase) != phase:
+            say(f"{(phase := job['SecondaryStatus'])}.")
+        for stream in _streams(logs, name):
+            several = job["ResourceConfig"]["InstanceCount"] > 1
+            label = f"[{stream.partition('/')[2].rpartition('-')[0]}] " if several else ""
+            while True:
+                position = positions.get(stream, {})
+                page = logs.get_log_events(
+                    logGroupName=LOG_GROUP, logStreamName=stream, startFromHead=True, **position
+                )
+                positions[stream] = {"nextToken": page["nextForwardToken"]}
+                for event in page["events"]:
+                    transcript.write(f"{label}{event['message']}\n".encode())
+                if not page["events"] or positions[stream] == position:
+                    break
+        if has_ended:
+            return job
+        has_ended = job["TrainingJobStatus"] in ENDED  # once more, as the last lines come late
+        time.sleep(POLL_SECONDS)
+
+
+def _streams(logs: Any, name: str) -> list[str]:
+    pages = logs.get_paginator("describe_log_streams").paginate(
+        logGroupName=LOG_GROUP, logStreamNamePrefix=f"{name}/"
+    )
+    try:
+        return [stream["logStreamName"] for page in pages for stream in page["logStreams"]]
+    except logs.exceptions.ResourceNotFoundException:  # the account's first job
+        return []
+
+
+def _fetch_model(session: Any, address: str, output: Path) -> None:
+    bucket, _, key = address.removeprefix("s3://").partition("/")
+    archive = output / "model.tar.gz"
+    with aws.explained(f"fetch the model {address}"):
+        s3 = session.client("s3")
+        if not s3.list_objects_v2(Bucket=bucket, Prefix=key).get("Contents"):
+            say("The job saved no model.")
+            return
+        s3.download_file(bucket, key, str(archive))
+    try:
+        archives.unpack_tar(archive, output / "model")
+    except tarfile.TarError as error:
+        raise TfsmError(f"Cannot unpack {archive}: {error}. Fetch {address} again.") from None
+    archive.unlink()

@@ -1,0 +1,78 @@
+"""Run the job in SageMaker local mode."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from tfsm import hyperparameters, runs
+from tfsm.engine import checks, images
+from tfsm.errors import UsageError
+from tfsm.hook.console import say
+from tfsm.hook.job import DATA, DEBUGGER, TOOL
+from tfsm.ide import debugger, run_configs
+from tfsm.link.ide_end import DapLink, Link
+from tfsm.settings import Settings
+from tfsm.targets import jobs
+from tfsm.targets.local_mode import LocalMode, Plan
+from tfsm.targets.session import Session
+
+
+def run(settings: Settings, options: jobs.Options) -> int:
+    return run_cold(Session(settings, options, make_link(settings, options)))
+
+
+def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None) -> int:
+    settings, options = session.settings, session.options
+    with runs.Run.create(settings.project) as run:
+        with LocalMode(run, options.verbose) as local_mode:
+            plan = make_plan(settings, options, run.scratch)
+            runs.sweep(settings.project)
+            say(f"Starting {plan.script} in {plan.image.name}.")
+            hosts = local_mode.start(plan)
+            status, who = session.attend(run, hosts, lambda: on_start(plan))
+        _collect_strays(run)
+    return jobs.report(status, run.output, who)
+
+
+def make_link(settings: Settings, options: jobs.Options) -> Link | None:
+    if not options.debug:
+        return None
+    configuration = run_configs.for_debugger(settings)
+    port = configuration.port
+    wanted = run_configs.wanted_mappings(settings)
+    if configuration.drifted(wanted):
+        configuration.repair(wanted)
+        raise UsageError(
+            f"The path mappings in .run/{configuration.file.name} did not match tfsm.toml and are "
+            "now repaired. The IDE has started with the old ones: stop it and click Debug again."
+        )
+    return DapLink(port) if settings.debugger == "debugpy" else Link(port)
+
+
+def make_plan(settings: Settings, options: jobs.Options, scratch: Path) -> Plan:
+    image = images.prepare(settings, checks.engine().require(), scratch)
+    mounts = run_configs.wanted_mappings(settings) | {TOOL: jobs.PACKAGE}
+    if options.debug:
+        mounts[DEBUGGER] = debugger.fetch(settings)
+    ours = {target.removeprefix(f"{DATA}/"): str(folder) for target, folder in mounts.items()}
+    settings.checkpoints.mkdir(parents=True, exist_ok=True)
+    return Plan(
+        image=image,
+        source=ours.pop("code"),
+        script=settings.script.relative_to(settings.source).as_posix(),
+        channels=jobs.local_channels(settings) | ours,
+        checkpoints=str(settings.checkpoints),
+        hyperparameters=hyperparameters.for_sdk(settings.hyperparameters),
+        environment=settings.environment,
+        instances=settings.instances,
+        gpu=settings.gpu,
+        shm_size=settings.shm_size,
+    )
+
+
+def _collect_strays(run: runs.Run) -> None:
+    """These hold files only if `sdk_private` could not redirect the mounts."""
+    root = run.scratch / "sagemaker"
+    shutil.copytree(root / "model", run.output / "model", dirs_exist_ok=True)
+    for folder in root.glob("algo-*/output"):
+        shutil.copytree(folder, run.output, dirs_exist_ok=True)

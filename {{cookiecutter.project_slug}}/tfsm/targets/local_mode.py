@@ -1,0 +1,114 @@
+"""Have the SageMaker SDK start a run's containers.
+
+The SDK runs in a child process: its import overlaps with our preparations and escapes the
+IDE's debugger, and its environment can be emptied of AWS. It is dismissed once the containers
+are up, as its way of following them loses output and ignores Stop.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections import deque
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import IO, cast
+
+from tfsm import not_pydevd
+from tfsm.engine import checks, docker, images
+from tfsm.errors import TfsmError
+from tfsm.hook.job import READY_WORD, TOOL
+from tfsm.runs import Run
+from tfsm.targets import sdk_environment
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a container is started with."""
+
+    image: images.Image
+    source: str
+    script: str
+    channels: dict[str, str]  # the user's and ours: name to local folder
+    checkpoints: str
+    hyperparameters: dict[str, str]
+    environment: dict[str, str]
+    instances: int
+    gpu: bool
+    shm_size: str
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    container: str
+    python: str
+
+    def command(self, script: str) -> list[str]:
+        python = [self.python, "-IS", f"{TOOL}/{script}"]
+        return docker.located("docker", "exec", "-i", self.container, *python)
+
+
+class LocalMode:
+    def __init__(self, run: Run, verbose: bool = False) -> None:
+        self._run, self._verbose = run, verbose
+        environment = {k: v for k, v in os.environ.items() if not re.match("AWS_|COMPOSE_", k)}
+        environment |= sdk_environment.offline(run.scratch)
+        environment |= {"COMPOSE_PROJECT_NAME": run.name, "COMPOSE_MENU": "false"}
+        environment |= {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE": ""}
+        self._child = subprocess.Popen(
+            not_pydevd.command("tfsm.targets.sdk_child"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            env=environment,
+            cwd=run.scratch,
+            start_new_session=True,
+        )
+        self._orders, self._log = cast("list[IO[str]]", [self._child.stdin, self._child.stdout])
+
+    def __enter__(self) -> "LocalMode":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.dismiss()
+
+    def start(self, plan: Plan, role: str = "serve") -> list[Host]:
+        """`role` is what hook/__main__.py is started as."""
+        request = asdict(plan) | {
+            "name": self._run.name,
+            "root": str(self._run.scratch / "sagemaker"),
+            "output": str(self._run.output),
+            "compose": checks.compose().require().split(),
+            "command": f"exec $SM_PYTHON_CMD -u {TOOL}/hook/__main__.py {role}",
+        }
+        self._run.uses_docker.touch()
+        with suppress(BrokenPipeError):
+            print(json.dumps(request), file=self._orders, flush=True)
+        hosts = []
+        recent: deque[str] = deque(maxlen=5)
+        for line in self._log:
+            if self._verbose or line.startswith("tfsm:"):
+                sys.stderr.write(line)
+            recent.append(line.strip())
+            if ready := re.search(f"{READY_WORD} (.*)", line):
+                hosts.append(Host(*json.loads(ready[1])))
+                if len(hosts) == plan.instances:
+                    self.dismiss(wait=False)
+                    return sorted(hosts, key=lambda host: int(host.name.partition("-")[2]))
+        if plan.gpu:
+            checks.nvidia().require()
+        raise TfsmError(
+            images.defect(plan.image)
+            or "\n".join(["The container did not start. --verbose shows more than this:", *recent])
+        )
+
+    def dismiss(self, wait: bool = True) -> None:
+        with suppress(OSError):
+            self._orders.close()
+        if wait:
+            self._child.wait()
+            self._log.close()

@@ -1,0 +1,64 @@
+"""Run the job in this process, under whichever debugger started it."""
+
+import dataclasses
+import os
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from tfsm import bootstrap, interrupts, requirements, runs
+from tfsm.errors import UsageError
+from tfsm.hook import contract, pydevd_private, runner
+from tfsm.hook.console import say
+from tfsm.settings import Settings
+from tfsm.targets import jobs, tee
+
+STOP_SECONDS = 5
+
+
+def run(settings: Settings, options: jobs.Options) -> int:
+    if settings.instances > 1:
+        raise UsageError("Several instances need containers. Use --target container.")
+    file = settings.source / requirements.FILE
+    bootstrap.ensure_requirements(settings.project, file, requirements.read(file))
+    bootstrap.ensure_extra(settings.project, "process")
+    debugged = options.debug and pydevd_private.is_loaded()
+    if options.debug and not debugged:
+        say('No debugger started this process. Click Debug on "Debug without Docker" to get one.')
+    channels = jobs.local_channels(settings)
+    settings.checkpoints.mkdir(parents=True, exist_ok=True)
+    runs.sweep(settings.project)
+
+    with runs.Run.create(settings.project) as run:
+        job = dataclasses.replace(
+            jobs.describe(settings, options),
+            name=run.name,
+            source=str(settings.source),
+            libraries=[(path.name, str(path)) for path in settings.libraries],
+            channels=channels,
+            checkpoints=str(settings.checkpoints),
+            input_dir=str(run.scratch / "input"),
+            output_dir=str(run.output),
+            model_dir=str(run.output / "model"),
+            debugger="ide" if debugged else "",
+        )
+        contract.write_input_folder(job, "local_gpu" if settings.gpu else "local_cpu")
+        # The script must not import what a container would not have.
+        sys.path[:] = [e for e in sys.path if Path(e).resolve() != settings.project.resolve()]
+        pydevd_private.start_unseen(_enforce_stop)
+        with tee.logged_to(run.output / runs.LOG):
+            status = runner.run(job)
+    if interrupts.received:  # even if the script caught it
+        raise KeyboardInterrupt
+    return jobs.report(status, run.output)
+
+
+def _enforce_stop() -> None:
+    """A script can swallow the interrupt."""
+    while not interrupts.received:
+        time.sleep(0.5)
+    time.sleep(STOP_SECONDS)
+    with suppress(OSError):
+        say(interrupts.STOPPED)
+    os._exit(interrupts.status())

@@ -1,0 +1,121 @@
+"""The process in which the SDK runs local mode. See `local_mode`.
+
+It reads one request from standard input, and ends with Compose as soon as that input closes.
+"""
+
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tfsm.hook.job import CHECKPOINTS, TOOL
+from tfsm.targets import sdk_private
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    requests: queue.SimpleQueue[str] = queue.SimpleQueue()
+    threading.Thread(target=follow_launcher, args=(requests,), daemon=True).start()
+    try:
+        sdk_private.import_quickly()
+        train(json.loads(requests.get()))
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}")
+        end()  # here, while the error keeps the trainer from tidying up
+    end()
+
+
+def follow_launcher(requests: "queue.SimpleQueue[str]") -> None:
+    for line in sys.stdin:
+        requests.put(line)
+    end()
+
+
+def end() -> None:
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()  # a gentler signal would make Compose stop the containers
+    os._exit(0)  # a normal exit would delete the drivers that the containers have mounted
+
+
+def train(request: dict[str, Any]) -> None:
+    from sagemaker.train.configs import Compute, InputData, SourceCode
+    from sagemaker.train.model_trainer import Mode, ModelTrainer
+
+    root = Path(request["root"])
+    # Docker would create the mount points as root, and then the user could not delete them.
+    for number in range(1, request["instances"] + 1):
+        for channel in (*request["channels"], "code", "sm_drivers"):
+            (root / f"algo-{number}" / "input" / "data" / channel).mkdir(parents=True)
+    trainer = ModelTrainer(
+        training_mode=Mode.LOCAL_CONTAINER,
+        training_image=request["image"]["id"],
+        base_job_name="tfsm",
+        local_container_root=str(root),
+        compute=Compute(
+            instance_type="local_gpu" if request["gpu"] else "local_cpu",
+            instance_count=request["instances"],
+        ),
+        source_code=SourceCode(
+            source_dir=request["source"], entry_script=request["script"], command=request["command"]
+        ),
+        input_data_config=[
+            InputData(channel_name=name, data_source=folder)
+            for name, folder in request["channels"].items()
+        ],
+        hyperparameters=request["hyperparameters"],
+        environment={"OPT_OUT_TRACKING": "true"} | request["environment"],
+    )
+    (root / "model").mkdir()
+    sdk_private.edit_compose(request["compose"], lambda file: adapt(file, request))
+    sdk_private.train(trainer)
+
+
+def adapt(compose: dict[str, Any], request: dict[str, Any]) -> Any:
+    """Change in the SDK's Compose file what the SDK has no options for."""
+    redirected = {
+        "/opt/ml/model": os.path.join(request["output"], "model"),
+        "/opt/ml/output": request["output"],
+        CHECKPOINTS: request["checkpoints"],
+    }
+    for network in compose.get("networks", {}).values():
+        network["name"] = request["name"]
+    for service in compose["services"].values():
+        bind = {"selinux": "z"} if service["volumes"][0].endswith(":z") else {}
+        pairs = (volume.removesuffix(":z").rpartition(":") for volume in service["volumes"])
+        mounts = {target: source for source, _, target in pairs} | redirected
+        del mounts["/opt/ml/output/data"]
+        service["volumes"] = [
+            {
+                "type": "bind",
+                "source": source,
+                "target": target,
+                "read_only": target == TOOL,
+                # Else Compose joins source and target with a colon. Version 1 lacks the option.
+                "bind": bind | ({"create_host_path": False} if ":" in source else {}),
+            }
+            for target, source in mounts.items()
+        ]
+        service["image"] = request["image"]["name"]
+        service["shm_size"] = request["shm_size"].lower()
+    return escaped(compose)
+
+
+def escaped(value: Any) -> Any:
+    """Compose would expand each $."""
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [escaped(item) for item in value]
+    return value.replace("$", "$$") if isinstance(value, str) else value
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,178 @@
+"""`keep_warm`: run in a spare container that has imported TensorFlow, and prepare the next.
+
+The spare is prepared by a detached process, so that it is also there after Stop.
+`hook/warm.py` is this module's part inside the container.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from tfsm import not_pydevd, runs
+from tfsm.engine import docker, images
+from tfsm.hook import warm
+from tfsm.hook.console import say
+from tfsm.settings import Settings
+from tfsm.targets import container, jobs
+from tfsm.targets.local_mode import Host, LocalMode, Plan
+from tfsm.targets.session import ContainerLost, Session
+
+REQUEST = Path(runs.STATE, "spare-request.json")
+LESSON = Path(runs.STATE, "spare-lesson.json")  # what the script needs of the next spare
+MARGIN_SECONDS = 2  # a spare this near its end is not taken
+
+
+def run(settings: Settings, options: jobs.Options) -> int:
+    session = Session(settings, options, container.make_link(settings, options))
+    project = settings.project
+    if any(project.glob(f"{runs.STATE}/runs/tfsm-spare-*")):
+        with tempfile.TemporaryDirectory(dir=project / runs.STATE) as scratch:
+            plan = container.make_plan(settings, options, Path(scratch))
+        if (status := _run_warm(session, plan)) is not None:
+            return status
+    return container.run_cold(session, lambda plan: _order_next(settings, plan))
+
+
+def end(project: Path) -> int:
+    """End the spare at once. Give the number ended."""
+    with _locked(project):
+        (project / REQUEST).unlink(missing_ok=True)
+        return _end_spares(project)
+
+
+def _run_warm(session: Session, plan: Plan) -> int | None:
+    """None means that the run must start cold."""
+    project = session.settings.project
+    taken = _take(project, _key(project, plan))
+    if not taken:
+        return None
+    spare, host = taken
+    with spare:
+        say(f"Starting {plan.script} in the spare container.")
+        try:
+            status, who = session.attend(spare, [host], lambda: _order_next(session.settings, plan))
+        except ContainerLost:
+            if (spare.output / runs.LOG).stat().st_size:
+                raise
+            (spare.output / runs.LOG).unlink()
+            return None
+        if (verdict := spare.output / warm.VERDICT).exists():
+            verdict.replace(project / LESSON)
+            (spare.output / runs.LOG).unlink()
+            return None
+    runs.sweep(project)
+    return jobs.report(status, spare.output, who)
+
+
+def _take(project: Path, key: str) -> tuple[runs.Run, Host] | None:
+    with _locked(project):  # one that is nearly ready is worth the wait
+        for spare in runs.recorded(project):
+            with suppress(OSError):
+                details = json.loads(spare.reservation.read_bytes())
+                fits = details["key"] == key and details["until"] > time.time() + MARGIN_SECONDS
+                if fits and spare.take_over(timeout=1):
+                    spare.reservation.unlink()
+                    return spare, Host(**details["host"])
+    return None
+
+
+def _key(project: Path, plan: Plan) -> str:
+    """All that a spare was started with. A mount follows a folder, and not its path."""
+    mounted = [plan.source, plan.checkpoints, *plan.channels.values()]
+    identities = [(details.st_dev, details.st_ino) for details in map(os.stat, mounted)]
+    hook = [file.stat().st_mtime_ns for file in sorted(jobs.PACKAGE.glob("hook/**/*.py"))]
+    engine = [os.environ.get(name) for name in ("DOCKER_HOST", "DOCKER_CONTEXT")]
+    facts = (str(project), plan, identities, hook, engine, _lesson(project))
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+
+def _lesson(project: Path) -> str:
+    return (project / LESSON).read_text(encoding="utf-8") if (project / LESSON).exists() else "{}"
+
+
+def _order_next(settings: Settings, plan: Plan) -> None:
+    project = settings.project
+    request = {
+        "plan": dataclasses.asdict(plan),
+        "key": _key(project, plan),
+        "lesson": _lesson(project),
+        "seconds": settings.keep_warm * 60,
+    }
+    partial = (project / REQUEST).with_suffix(f".{os.getpid()}")
+    partial.write_text(json.dumps(request), encoding="utf-8")
+    partial.replace(project / REQUEST)
+    subprocess.Popen(
+        not_pydevd.command(__name__, str(project)),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd=project.anchor,
+        start_new_session=True,
+    )
+    say(
+        f"A spare container will wait {settings.keep_warm:g} minutes for the next run "
+        "(keep_warm). `tfsm clean` ends it."
+    )
+
+
+def _prepare(project: Path) -> None:
+    with _locked(project):
+        try:
+            request = json.loads((project / REQUEST).read_bytes())
+        except FileNotFoundError:  # withdrawn, or another process has seen to it
+            return
+        (project / REQUEST).unlink()
+        plan = Plan(**request["plan"] | {"image": images.Image(**request["plan"]["image"])})
+        spare = runs.Run.create(project, hidden=True)
+        try:
+            with LocalMode(spare) as local_mode:
+                _end_spares(project)
+                lesson = request["lesson"].encode().hex()  # it passes through a shell
+                [host] = local_mode.start(plan, f"spare {request['seconds']} {lesson}")
+            until = time.time() + request["seconds"]
+            details = {"key": request["key"], "until": until, "host": dataclasses.asdict(host)}
+            partial = spare.reservation.with_suffix(".partial")
+            partial.write_text(json.dumps(details), encoding="utf-8")
+            partial.replace(spare.reservation)
+        except BaseException:
+            spare.close()
+            raise
+        spare.lock.release()
+
+    docker.capture("docker", "wait", host.container, timeout=request["seconds"] + 60)
+    if spare.reservation.exists() and spare.take_over():  # nobody came
+        spare.close()
+
+
+def _end_spares(project: Path) -> int:
+    waiting = [s for s in runs.recorded(project) if s.reservation.exists() and s.take_over()]
+    for spare in waiting:
+        spare.reservation.unlink(missing_ok=True)
+        spare.close()
+    return len(waiting)
+
+
+@contextmanager
+def _locked(project: Path) -> Iterator[None]:
+    (project / runs.STATE).mkdir(exist_ok=True)
+    with FileLock(project / runs.STATE / "spare.lock").acquire(poll_interval=0.02):
+        yield
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Stop in the IDE signals every descendant of the launcher, so this ceases to be one.
+    if sys.platform != "win32" and os.fork():
+        os._exit(0)
+    _prepare(Path(sys.argv[1]))

@@ -1,0 +1,59 @@
+"""Copy all that this process prints into a log, through a child that outlives a crash."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tfsm import not_pydevd
+from tfsm.hook.console import say
+from tfsm.transcript import Transcript
+
+
+@contextmanager
+def logged_to(log: Path) -> Iterator[None]:
+    running = log.with_name(".running")
+    running.touch()
+    log.touch()
+    read_end, write_end = os.pipe()
+    command = not_pydevd.command(__name__, str(log), str(running))
+    child = subprocess.Popen(command, stdin=read_end, start_new_session=True)
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    for descriptor in saved:
+        os.dup2(write_end, descriptor)
+    os.close(read_end)
+    os.close(write_end)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        running.unlink(missing_ok=True)
+        for descriptor, original in saved.items():
+            os.dup2(original, descriptor)
+            os.close(original)
+        with suppress(subprocess.TimeoutExpired):  # a child of the script still holds the pipe
+            child.wait(timeout=5)
+
+
+def main(log: Path, running: Path) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    transcript = Transcript(log)
+    with open(0, "rb", buffering=0) as stream:
+        transcript.copy(stream)
+    if running.exists():
+        running.unlink()
+        if crash := re.search(
+            rb"(?:Fatal Python error|fatal exception): ([\w ]+)", transcript.tail
+        ):
+            say(f"The script crashed: {crash[1].decode()}. The stack above shows where.")
+        else:
+            say("The script was killed or ended abruptly. If you did not stop it, check memory.")
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
