@@ -96,6 +96,16 @@ def test_a_zip_gives_the_same_project_and_python_files_are_untouched(template, g
             assert (generated / name).read_bytes() == file.read_bytes()
 
 
+def test_git_ignores_the_workspace_in_a_project_and_nothing_in_the_template(template, project):
+    def ignored(folder):
+        listing = [*GIT, "ls-files", "--cached", "--ignored", "--exclude-per-directory=.gitignore"]
+        return subprocess.check_output(listing, cwd=folder, text=True).splitlines()
+
+    commit_all(project.folder)
+    assert ".idea/workspace.xml" in ignored(project.folder)
+    assert not ignored(template)
+
+
 def test_tfsm_toml_shows_every_setting_with_its_default(generated):
     table = tomli.loads((generated / "tfsm.toml").read_text("utf-8"))
     assert table | {"channels": {}, "hyperparameters": {}} == settings.DEFAULTS
