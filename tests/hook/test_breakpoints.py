@@ -60,7 +60,7 @@ def test_a_breakpoint_added_during_fit_hits_next_and_changes_nothing(start, tmp_
             run.ide.remove_breakpoint(stop.file, stop.line)
     assert rows["call"] == [16, 20]
     assert rows["prepare"][0] in (16, 20, 24)  # tf.data may have prefetched
-    assert result(run, "Eager steps") == "[5, 6]"
+    assert re.findall(r"Eager step (\d+)", run.output) == ["5", "6"]
     assert result(run, "Weights") == result(undisturbed, "Weights")
 
 

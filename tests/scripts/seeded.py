@@ -14,13 +14,12 @@ parser.add_argument("--steps-per-execution", type=int, default=1)
 parser.add_argument("--xla", default=False)
 parser.add_argument("--pause", default="", help="a folder in which to wait for go-N files")
 args = parser.parse_args()
-eager_calls = []
 
 
 class Probe(keras.layers.Layer):
     def call(self, x):
         if tf.executing_eagerly():
-            eager_calls.append(int(x[0, 0]) // 4 + 1)
+            print(f"Eager step {int(x[0, 0]) // 4 + 1}")
         shrunk = x / 50
         return shrunk  # at: layer
 
@@ -49,5 +48,4 @@ model.compile(
 )
 batches = tf.data.Dataset.from_tensor_slices(data).batch(4).map(prepare)
 history = model.fit(batches, shuffle=False, callbacks=[Pause()], verbose=0).history
-print("Eager steps:", eager_calls)
 print("Weights:", hashlib.sha256(b"".join(w.tobytes() for w in model.get_weights())).hexdigest())

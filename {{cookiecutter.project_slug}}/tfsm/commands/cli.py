@@ -16,7 +16,7 @@ from tfsm.commands import debug, submit, train
 from tfsm.common import PACKAGE, STATE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
-from tfsm.hook.private import pydevd_private
+from tfsm.hook.private import pausing, pydevd_private
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import JOB_VERBS, Options
@@ -86,7 +86,7 @@ def dispatch(arguments: list[str]) -> int:
         raise UsageError(mistake)
     project = find_project()
     diagnostics.write_to(project / STATE / diagnostics.FILE)
-    with pydevd_private.untraced():  # the IDE's debugger would double the time of this check
+    with pausing.untraced():  # the IDE's debugger would double the time of this check
         bootstrap.ensure_dependencies(project)
 
     if flags.command == "doctor":

@@ -13,7 +13,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ..private import pydevd_private
+from ..private import pausing
 from ..shared import diagnostics
 from ..shared.job import CODE, Job
 from .contract import SDK2_CODE
@@ -48,7 +48,7 @@ class Watcher:
         gc.disable()
         self._depth += 1
         try:
-            with pydevd_private.untraced_if_idle():
+            with pausing.untraced_if_idle():
                 execute(module)
                 if self._depth == 1:
                     for name in [name for name in self._actions if name in sys.modules]:

@@ -32,8 +32,8 @@ def run(job: Job) -> int:
     imports.Watcher(
         {
             "tensorflow": lambda: _on_tensorflow(job, extras),
-            "keras": _on_keras,
-            "tf_keras": _on_keras,
+            "keras": lambda: _on_keras(extras),
+            "tf_keras": lambda: _on_keras(extras),
         }
     )
     imports.set_paths(job, script)
@@ -51,13 +51,13 @@ def run(job: Job) -> int:
     except state.NanFound:
         return 1
     except SystemExit as request:
-        return _exit_status(request.code)
+        return _exit_status(request.code) or _gate(job)
     except Exception as error:
         failures.report(error, extras.origin_finders)
         return 1
     finally:
         pydevd_private.allow_exit()
-    return 0
+    return _gate(job)
 
 
 def _execute(script: str, module: types.ModuleType, extras: Extras) -> None:
@@ -88,7 +88,19 @@ def _on_tensorflow(job: Job, extras: Extras) -> None:
             importlib.import_module(".tf_features", __package__).install(job, extras)
 
 
-def _on_keras() -> None:
-    if state.steps_are_watched:
-        with feature("stepwise fit()"):
-            importlib.import_module("..private.keras_private", __package__).install()
+def _on_keras(extras: Extras) -> None:
+    for action in extras.on_keras:
+        action()
+
+
+def _gate(job: Job) -> int:
+    """The status of a script that has succeeded. --stop-on-nan must not pass by seeing nothing."""
+    if job.on_nan != "fail" or (state.guarding and state.step_number):
+        return 0
+    if not state.guarding:  # it was found on another thread, and has been reported
+        return 1
+    why = "no fit(), GradientTape, Session or tf.function trained a weight in this process"
+    if "tensorflow" in sys.modules and not state.steps_are_watched:
+        why = "the guard could not be installed with these library versions"
+    say(f"--stop-on-nan watched no training step, so the run fails: {why}.")
+    return 1

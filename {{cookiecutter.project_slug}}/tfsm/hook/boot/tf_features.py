@@ -8,34 +8,37 @@ from ..debugger import dump, variables_pane
 from ..debugger.extras import Extras
 from ..private import pydevd_private
 from ..private.patches import feature
+from ..replay import edits, pipelines, rerun
 from ..shared import state
 from ..shared.console import say
 from ..shared.job import Job
-from ..steps import compat_v1, counting, view
-from ..tracing import functions, pipelines
+from ..steps import compat_v1, view
+from ..steps.engine import Engine
+from ..tracing import functions
 
 
-def install(job: Job, extras: Extras | None = None) -> None:
-    extras = extras or Extras()
-    unreadable = pydevd_private.breakpoints() is None
-    if unreadable:
+def install(job: Job, extras: Extras | None = None) -> Engine:
+    extras, engine = extras or Extras(), Engine(on_reaching_from_step=pipelines.refresh)
+    if pydevd_private.breakpoints() is None:
         say("This debugger's breakpoints cannot be read, so everything runs eagerly, and slowly.")
-    always_eager = job.eager or unreadable
     if job.debugger or job.on_nan or job.eager:
         with feature("stops in traced code, and the NaN guard"):
-            functions.install(counting.run_function, always_eager)
-            counting.install(on_reaching_from_step=pipelines.refresh)
+            engine.install()
             state.watch_steps()
-            extras.reasons_to_hide += [functions.is_symbolic, counting.is_in_early_step]
-            extras.origin_finders.append(functions.fail_again_eagerly)
-            extras.at_script_end.append(counting.finish)
-            extras.locals["tfsm"] = view.current
-        if always_eager and not state.steps_are_watched:
+            extras.reasons_for_no_values.append(functions.is_symbolic)
+            extras.reasons_to_hide.append(engine.clock.is_in_early_step)
+            extras.around_stops.append(rerun.suspended)
+            extras.around_requests.append(edits.watching)
+            extras.origin_finders.append(engine.graphs.fail_again)
+            extras.at_script_end.append(engine.finish)
+            extras.on_keras.append(engine.install_in_keras)
+            extras.locals["tfsm"] = engine.view
+        if functions.always_eager() and not state.steps_are_watched:
             tf.config.run_functions_eagerly(True)
     if job.debugger or job.on_nan or job.tfdbg:
         with feature("stops in Session code"):
-            compat_v1.install()
-            extras.reasons_to_hide.append(compat_v1.is_building)
+            compat_v1.install(engine.clock)
+            extras.reasons_for_no_values.append(compat_v1.is_building)
     if job.debugger:
         with feature("stops in tf.data functions"):
             pipelines.install()
@@ -43,6 +46,8 @@ def install(job: Job, extras: Extras | None = None) -> None:
             extras.origin_finders[:0] = [pipelines.raised_in_python, pipelines.fail_again_eagerly]
         with feature("tensor summaries"):
             variables_pane.install()
+            view.install()
     if job.dump:
         with feature("--dump"):
             dump.install(job)
+    return engine

@@ -13,12 +13,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ..private import pydevd_private
+from ..private import pausing
 from ..private.patches import feature
 from ..shared.console import say
 from ..shared.diagnostics import swallowed
 from ..shared.job import DEBUGGER, Job
-from . import stops
+from . import stops, workers
 from .extras import Extras
 
 MODULES = ("pydevd", "pydevd_pycharm")
@@ -57,12 +57,14 @@ def start(job: Job, extras: Extras | None = None) -> None:
     if job.debugger:
         with feature("hiding stops with symbolic tensors"):
             stops.install(extras)
+        with feature("worker processes"):
+            workers.install(extras or Extras())
     for name in MODULES:
         if name in sys.modules:
             _disarm(sys.modules[name])
     sys.meta_path.insert(0, _Harmless())
     if job.port:
-        pydevd_private.remove_root_tracer()
+        pausing.remove_root_tracer()
 
 
 def _connect(job: Job) -> None:

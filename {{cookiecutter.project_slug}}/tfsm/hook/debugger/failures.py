@@ -45,9 +45,13 @@ def user_stack(error: BaseException) -> list[places.Place]:
 def _origin(error: BaseException, origin_finders: Sequence[OriginFinder]) -> BaseException:
     with state.setting(muted=True):
         found = next(filter(None, (find(error) for find in origin_finders)), error)
-    while _replaced_by_library(found) and found.__context__ and user_stack(found.__context__):
-        found = found.__context__
-    return found
+    return unwrapped(found)
+
+
+def unwrapped(error: BaseException) -> BaseException:
+    while _replaced_by_library(error) and error.__context__ and user_stack(error.__context__):
+        error = error.__context__
+    return error
 
 
 def _replaced_by_library(error: BaseException) -> bool:

@@ -12,6 +12,7 @@ from ..shared import state
 
 # AutoGraph runs rewritten copies of functions: their file and line to the user's, with its name.
 rewritten: dict[tuple[str, int], tuple[str, int, str]] = {}
+rewritten_files: set[str] = set()
 
 
 @dataclass

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import glob
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 
-from ..private import pydevd_private
+from ..private import pausing, pydevd_private
 from ..private.patches import feature
 from ..shared import state
-from . import places
+from . import missed, places
 from .extras import Extras
+
+
+class _Stop(threading.local):
+    frame: FrameType | None = None
+
+
+_stop = _Stop()
 
 
 def install(extras: Extras | None = None) -> None:
@@ -22,11 +30,14 @@ def install(extras: Extras | None = None) -> None:
     )
     pydevd_private.around_stops(lambda frame: _stopped(frame, added))
     pydevd_private.filter_breakpoints(lambda frame: _is_hidden(frame, added))
+    added.at_script_end.append(missed.report)
+    with feature("keeping edits that are made at a stop"):
+        pydevd_private.around_commands(lambda: _requested(added))
 
 
 def stop_in(frame: FrameType, error: BaseException | None = None) -> None:
-    if state.job.debugger and pydevd_private.is_loaded():
-        with feature("stops on NaN and on errors"):
+    if state.job.debugger and pydevd_private.is_loaded() and not state.here.stopped:
+        with feature("stops on NaN and on errors"), pausing.untraced():
             pydevd_private.suspend(frame, error)
 
 
@@ -34,7 +45,7 @@ def stop_at(stack: list[places.Place], error: BaseException | None = None) -> No
     """Stop on a line that has already run, with the locals that it had."""
     if stack and state.job.debugger and pydevd_private.is_loaded():
         with feature("stops on NaN and on errors"), state.setting(muted=True):
-            with pydevd_private.untraced():
+            with pausing.untraced():
                 places.visit(stack, lambda frame: stop_in(frame, error))
             pydevd_private.step_to_users_next_line()
 
@@ -42,6 +53,10 @@ def stop_at(stack: list[places.Place], error: BaseException | None = None) -> No
 def _is_hidden(frame: FrameType, extras: Extras) -> bool:
     if state.here.muted or places.is_being_entered(frame):
         return True
+    if any(reason(frame) for reason in extras.reasons_for_no_values):
+        missed.traced(frame.f_code.co_filename, [frame.f_lineno])
+        return True
+    missed.reached(frame.f_code.co_filename, frame.f_lineno)
     return any(reason(frame) for reason in extras.reasons_to_hide)
 
 
@@ -51,10 +66,23 @@ def _stopped(frame: FrameType, extras: Extras) -> Iterator[None]:
     taken = {*frame.f_locals, *frame.f_globals}
     added = {name: make() for name, make in extras.locals.items() if name not in taken}
     frame.f_locals.update({name: value for name, value in added.items() if value is not None})
+    outer, _stop.frame = _stop.frame, frame
     try:
-        with state.setting(muted=True, evidence=None, call=None, trace=None):
+        with state.setting(muted=True, evidence=None, call=None, trace=None), ExitStack() as stack:
+            for context in extras.around_stops:
+                stack.enter_context(context())
             yield
     finally:
+        _stop.frame = outer
         for name in added:
             if name in frame.f_locals:
                 del frame.f_locals[name]
+
+
+@contextmanager
+def _requested(extras: Extras) -> Iterator[None]:
+    with ExitStack() as stack:
+        if _stop.frame:
+            for context in extras.around_requests:
+                stack.enter_context(context(_stop.frame))
+        yield

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..private import pydevd_private
+from . import values
 
 LISTED_VALUES = 8
 
@@ -28,11 +29,13 @@ def describe(tensor: Any) -> str:
     array = np.asarray(tensor.numpy())
     if array.size <= LISTED_VALUES:
         text += f" = {np.array2string(array, separator=', ')}".replace("\n", "")
-    if array.size and (array.dtype.kind == "f" or array.dtype.name == "bfloat16"):
-        array = array.astype(np.float64)
-    if array.size and array.dtype.kind in "fiu":
-        finite = array[np.isfinite(array)]
-        if finite.size:
-            text += f", min {finite.min():.4g}, max {finite.max():.4g}"
-        text += f", {np.isnan(array).sum()} NaN, {np.isinf(array).sum()} Inf"
+    if array.size and (values.is_float(array) or array.dtype.kind in "iu"):
+        array = array.astype(np.float32) if array.dtype.kind not in "fiu" else array
+        nans, infinite = 0, 0
+        if not np.isfinite([array.min(), array.max()]).all():  # a large weight is seldom copied
+            nans, infinite = np.isnan(array).sum(), np.isinf(array).sum()
+            array = array[np.isfinite(array)]
+        if array.size:
+            text += f", min {array.min():.4g}, max {array.max():.4g}"
+        text += f", {nans} NaN, {infinite} Inf"
     return text

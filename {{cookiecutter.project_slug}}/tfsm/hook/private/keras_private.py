@@ -1,81 +1,57 @@
-"""Every use of Keras's private names: make fit() pass each batch to its graph as an argument.
-
-Left alone, the graph pulls batches itself, so a step could be neither shown nor replayed.
-"""
+"""Every use of Keras's private names, for Keras 2 and 3."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
 
-from ..shared import state
-from . import patches, pydevd_private
-
-_wrapped: set[type] = set()
-
-
-def install() -> None:
-    for name in ("keras", "tf_keras"):
-        model = getattr(sys.modules.get(name), "Model", None)
-        backend = model and sys.modules[name].backend.backend()
-        if model and model not in _wrapped and backend == "tensorflow":
-            _wrapped.add(model)
-            patches.wrap(model, "make_train_function", _make_train_function)
+# Keras 2's layers count their seeds up at each call.
+SEED_COUNTER = ("_random_generator", "_seed")
+TRAINABLE = "_trainable"
 
 
-def _make_train_function(original: Any, model: Any, *arguments: Any, **keywords: Any) -> Any:
-    if getattr(model, "_cluster_coordinator", None) or not tf.executing_eagerly():
-        return original(model, *arguments, **keywords)
-    steps = getattr(model, "_steps_per_execution", None)  # a variable in Keras 2
-    count = _steps_per_call(model)
-    if steps is not None:
-        steps.assign(1)
-    try:
-        original(model, *arguments, **keywords)
-    finally:
-        if steps is not None:
-            steps.assign(count)
-    if not hasattr(model.train_function, "tfsm_stepwise"):
-        model.train_function = _stepwise(model, _on_batch(model.train_function))
-    return model.train_function
+def imported() -> list[Any]:
+    """Each Keras that the script has imported, and that runs on TensorFlow."""
+    modules = (sys.modules.get(name) for name in ("keras", "tf_keras"))
+    loaded: list[Any] = [module for module in modules if hasattr(module, "Model")]
+    return [keras for keras in loaded if keras.backend.backend() == "tensorflow"]
 
 
-def _steps_per_call(model: Any) -> int:
-    steps = model.steps_per_execution
+def is_coordinated(model: Any) -> bool:
+    """Its steps run on other machines."""
+    return bool(getattr(model, "_cluster_coordinator", None))
+
+
+def steps_per_call(model: Any) -> int:
+    steps = getattr(model, "steps_per_execution", 1)
     return int(steps.numpy() if isinstance(steps, tf.Variable) else steps or 1)
 
 
-def _on_batch(train: Any) -> Callable[[Any], Any]:
-    if not hasattr(train, "python_function"):  # Keras 3 takes a Python iterator as it is
-        return lambda batch: train(iter([batch]))
-    convert: Callable[[Any], Any] = tf.function(
-        lambda batch: train.python_function(iter([batch])), reduce_retracing=True
-    )
-    return convert
+@contextmanager
+def one_step_per_call(model: Any) -> Iterator[None]:
+    """Keras 2 reads the number from a variable while it makes its function."""
+    steps, count = getattr(model, "_steps_per_execution", None), steps_per_call(model)
+    if isinstance(steps, tf.Variable) and count > 1:
+        steps.assign(1)
+    try:
+        yield
+    finally:
+        if isinstance(steps, tf.Variable) and count > 1:
+            steps.assign(count)
 
 
-def _stepwise(model: Any, on_batch: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def train_function(iterator: Any) -> Any:
-        logs = None
-        run_eagerly = model.run_eagerly
-        with pydevd_private.untraced_if_idle():
-            for _ in range(_steps_per_call(model)):
-                try:
-                    batch = next(iterator)
-                except StopIteration:
-                    if logs is None:
-                        raise
-                    break
-                with state.setting(batch=batch):
-                    logs = (
-                        pydevd_private.call_traced(on_batch, batch)
-                        if run_eagerly
-                        else on_batch(batch)
-                    )
-        return logs
+def on_batch(function: Any) -> Callable[[Any], Any]:
+    """Turn Keras's function of an iterator into one of a batch."""
+    inner = getattr(function, "python_function", function)  # Keras 2's is a tf.function
+    return lambda batch: inner(iter([batch]))
 
-    vars(train_function)["tfsm_stepwise"] = True
-    return train_function
+
+def pulls_in_graph(model: Any, function: Any) -> bool:
+    """Then Keras traces once, for the dataset's shapes, and not for each batch's own."""
+    if model.run_eagerly or hasattr(function, "python_function"):
+        return not model.run_eagerly
+    return steps_per_call(model) > 1 or "get_next_as_optional" not in function.__code__.co_names

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,8 +22,13 @@ def replace(owner: object, name: str, value: object) -> None:
     _replaced.append((owner, name, earlier))
 
 
-def wrap(owner: object, name: str, wrapper: Wrapper) -> None:
+def wrap(owner: object, name: str, wrapper: Wrapper, parameters: str = "") -> None:
+    """`parameters` are the original's first ones, where the wrapper relies on them."""
     original = getattr(owner, name)
+    if expected := parameters.split():
+        found = list(inspect.signature(original).parameters)
+        if found[: len(expected)] != expected:
+            raise AttributeError(f"{name} now takes {', '.join(found)}")
 
     @functools.wraps(original)
     def wrapped(*arguments: Any, **keywords: Any) -> Any:

@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import ctypes
+import functools
 import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import FrameType, SimpleNamespace, TracebackType
-from typing import Any, TypeVar
+from typing import Any
 
 from ..shared import diagnostics, state
 from . import patches
 
-T = TypeVar("T")
 STOP_AT_BREAKPOINT, STOP_AT_EXCEPTION, STEP_INTO_MY_CODE, NOT_STEPPING = 111, 122, 144, -1
-
-
-class _Tracing(threading.local):
-    resume: Callable[[], None] | None = None  # set while this thread is untraced
-    in_debugger = False
-
-
-_tracing = _Tracing()
 
 
 def debugger() -> Any:
@@ -48,6 +39,11 @@ def breakpoints() -> dict[str, set[int]] | None:
         return None
 
 
+def files_with_breakpoints() -> list[str]:
+    """As the IDE spelled them."""
+    return [file for file, lines in list(getattr(debugger(), "breakpoints", {}).items()) if lines]
+
+
 def stops_on_uncaught(kind: type) -> bool:
     wanted = list(getattr(debugger(), "break_on_uncaught_exceptions", {}).values())
     names = {f"{base.__module__}.{base.__name__}" for base in kind.__mro__}
@@ -68,13 +64,11 @@ def start_unseen(action: Callable[[], None]) -> None:
 
 
 def on_breakpoints_changed(action: Callable[[], None]) -> None:
-    consolidate = debugger().consolidate_breakpoints
-
-    def consolidate_and_act(*arguments: Any, **keywords: Any) -> None:
-        consolidate(*arguments, **keywords)
+    def consolidate(original: Any, *arguments: Any, **keywords: Any) -> None:
+        original(*arguments, **keywords)
         action()
 
-    patches.replace(debugger(), "consolidate_breakpoints", consolidate_and_act)
+    patches.wrap(debugger(), "consolidate_breakpoints", consolidate)
 
 
 def filter_breakpoints(is_hidden: Callable[[FrameType], bool]) -> None:
@@ -108,17 +102,14 @@ def around_stops(context: Callable[[FrameType], AbstractContextManager[None]]) -
         # TensorFlow's threads lose their entry between calls, from Python 3.12 on. With a new one,
         # pydevd would wait under one id and answer under another.
         vars(threading)["_active"][threading.get_ident()] = thread
-        earlier, _tracing.in_debugger = _tracing.in_debugger, True
         try:
-            with context(frame):
+            with state.setting(stopped=True), context(frame):
                 return wait(thread, frame, *arguments, **keywords)
         except SystemExit:  # from the script's SIGTERM handler; pydevd would print it as a crash
             caller = sys._getframe(1).f_globals
             if caller.get("__name__", "").startswith("_pydevd_bundle."):
                 caller["traceback"] = SimpleNamespace(print_exc=lambda: None)
             raise
-        finally:
-            _tracing.in_debugger = earlier
 
     patches.replace(debugger(), "do_wait_suspend", wait_inside)
 
@@ -137,31 +128,21 @@ def describe_types(accepts: Callable[[type], bool], describe: Callable[[Any], st
         def get_str(self, value: Any, *_: Any) -> str:
             return describe(value)
 
-    interface = _module("_pydevd_bundle.pydevd_extension_api").StrPresentationProvider
-    extensions = _module("_pydevd_bundle.pydevd_extension_utils")
-    extensions.extensions_of_type(interface).insert(0, Provider())
+    _add_extension("StrPresentationProvider", Provider())
 
 
 def suspend(frame: FrameType, error: BaseException | None = None) -> None:
     """Stop on the frame's current line. `settrace` would stop a line later."""
-    thread = threading.current_thread()
-    if _tracing.in_debugger:
-        return
-    with untraced():
-        info = _thread_info()
-        if error is None:
-            debugger().set_suspend(thread, STOP_AT_BREAKPOINT)
-            debugger().do_wait_suspend(thread, frame, "line", None)
-        else:
-            details = (
-                type(error),
-                error,
-                TracebackType(None, frame, frame.f_lasti, frame.f_lineno),
-            )
-            frame.f_locals["__exception__"] = details
-            info.pydev_message = "python-BaseException"
-            debugger().set_suspend(thread, STOP_AT_EXCEPTION)
-            debugger().do_wait_suspend(thread, frame, "exception", details)
+    thread, info = threading.current_thread(), _thread_info()
+    if error is None:
+        debugger().set_suspend(thread, STOP_AT_BREAKPOINT)
+        debugger().do_wait_suspend(thread, frame, "line", None)
+    else:
+        details = (type(error), error, TracebackType(None, frame, frame.f_lasti, frame.f_lineno))
+        frame.f_locals["__exception__"] = details
+        info.pydev_message = "python-BaseException"
+        debugger().set_suspend(thread, STOP_AT_EXCEPTION)
+        debugger().do_wait_suspend(thread, frame, "exception", details)
 
 
 def step_to_users_next_line() -> None:
@@ -171,84 +152,63 @@ def step_to_users_next_line() -> None:
         info.pydev_step_cmd, info.pydev_step_stop = STEP_INTO_MY_CODE, None
 
 
-def trace_this_thread() -> None:
-    """For TensorFlow's own threads, which no debugger sees start."""
-    if sys.gettrace() is None and is_loaded() and not _tracing.resume:
-        threading.current_thread()
-        debugger().enable_tracing()
-        remove_root_tracer()
+def is_stepping() -> bool:
+    info = getattr(threading.current_thread(), "additional_info", None)
+    return getattr(info, "pydev_step_cmd", NOT_STEPPING) != NOT_STEPPING
 
 
-def remove_root_tracer() -> None:
-    """At a thread's first call, pydevd starts to report what its root frame lets through."""
-    (lambda: None)()
-    frame = sys._getframe()
-    while frame.f_back:
-        frame = frame.f_back
-    frame.f_trace = None
+def around_commands(context: Callable[[], AbstractContextManager[None]]) -> None:
+    """For all that the IDE asks of a thread, such as to evaluate or to set a value."""
+
+    def run(original: Any, *arguments: Any) -> Any:
+        with context():
+            return original(*arguments)
+
+    def post(original: Any, command: Any, *arguments: Any, **keywords: Any) -> Any:
+        command.do_it = functools.partial(run, command.do_it)
+        return original(command, *arguments, **keywords)
+
+    if not hasattr(_module("_pydevd_bundle.pydevd_comm").InternalThreadCommand, "do_it"):
+        raise AttributeError("the debugger's commands have no do_it")
+    patches.wrap(debugger(), "post_internal_command", post)
 
 
-@contextmanager
-def untraced() -> Iterator[None]:
-    if _tracing.resume or not is_loaded():
-        yield
-        return
-    _tracing.resume = _pause_tracing()
-    try:
-        yield
-    finally:
-        resume, _tracing.resume = _tracing.resume, None
-        resume()
+def list_members(kind: type, members: Callable[[Any], dict[str, object]]) -> None:
+    """Choose what the Variables pane lists when a value of this type is opened."""
+
+    class Provider:
+        def can_provide(self, candidate: type, _name: str) -> bool:
+            return candidate is kind
+
+        def get_dictionary(self, value: Any) -> dict[str, object]:
+            return members(value)
+
+        def resolve(self, value: Any, name: str) -> object:
+            return members(value).get(name)
+
+    _add_extension("TypeResolveProvider", Provider())
 
 
-def untraced_if_idle() -> AbstractContextManager[None]:
-    """For library code: skip tracing, unless the user is stepping or has a breakpoint in some."""
-    if _tracing.resume or not (state.job.debugger and is_loaded()):
-        return nullcontext()
-    files, info = breakpoints(), getattr(threading.current_thread(), "additional_info", None)
-    if files is None or info is None or info.pydev_step_cmd != NOT_STEPPING:
-        return nullcontext()
-    if any(not state.is_users(file) and os.path.exists(file) for file in _files_as_given()):
-        return nullcontext()
-    return untraced()
+def follows_children() -> bool:
+    """The IDE's own debugger can attach to the processes that the script starts."""
+    setup = getattr(getattr(sys.modules.get("pydevd"), "SetupHolder", None), "setup", None) or {}
+    return state.job.debugger == "ide" and any(map(setup.get, ("multiprocess", "multiproc")))
 
 
-def call_traced(function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
-    """For the user's code, which an untraced library may call."""
-    resume = _tracing.resume
-    if not resume or _tracing.in_debugger or state.here.muted:
-        return function(*arguments, **keywords)
-    _tracing.resume = None
-    resume()
-    try:
-        return function(*arguments, **keywords)
-    finally:
-        _tracing.resume = _pause_tracing()
+def abandon() -> None:
+    """In a forked process."""
+    with diagnostics.swallowed("detach a forked process", AttributeError, ImportError):
+        _module("pydevd_tracing").restore_sys_set_trace_func()
+        _module("_pydevd_bundle.pydevd_constants").set_global_debugger(None)
+    sys.settrace(None)
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        frame.f_trace, frame = None, frame.f_back
 
 
-def _files_as_given() -> list[str]:
-    return [file for file, lines in list(debugger().breakpoints.items()) if lines]
-
-
-def _pause_tracing() -> Callable[[], None]:
-    """Give the function that resumes it."""
-    if sys.version_info < (3, 11):
-        # Without that name tracing goes on, which is only slower.
-        set_trace = getattr(sys.modules.get("pydevd_tracing"), "SetTrace", lambda _: None)
-        tracer = sys.gettrace()
-        set_trace(None)
-        return lambda: set_trace(tracer)
-    # From Python 3.12, each sys.settrace makes all code be instrumented anew.
-    thread_state = _get_thread_state()
-    _enter_tracing(thread_state)
-    return lambda: _leave_tracing(thread_state)
-
-
-if sys.version_info >= (3, 11):
-    _get_thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
-    _on_thread = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
-    _enter_tracing = _on_thread(("PyThreadState_EnterTracing", ctypes.pythonapi))
-    _leave_tracing = _on_thread(("PyThreadState_LeaveTracing", ctypes.pythonapi))
+def _add_extension(interface: str, provider: object) -> None:
+    kind = getattr(_module("_pydevd_bundle.pydevd_extension_api"), interface)
+    _module("_pydevd_bundle.pydevd_extension_utils").extensions_of_type(kind).insert(0, provider)
 
 
 def _thread_info() -> Any:

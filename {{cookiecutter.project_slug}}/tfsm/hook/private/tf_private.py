@@ -1,44 +1,75 @@
-"""Every use of TensorFlow's private names. Each `around_*` wraps one function of its."""
+"""Every use of TensorFlow's private names.
+
+Each `around_*` wraps functions of its, and probes the names that the wrappers will need.
+"""
 
 from __future__ import annotations
 
+import functools
 import importlib
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from .patches import Wrapper, wrap
 
 FOLDER = os.path.dirname(tf.__file__) + os.sep
+_DEPENDENCIES = "framework.auto_control_deps_utils"
 
 
+@functools.cache
 def _module(name: str) -> Any:
     return importlib.import_module(f"tensorflow.python.{name}")
 
 
+def _probe(owner: object, *names: str) -> None:
+    for name in names:
+        getattr(owner, name)
+
+
 # tf.function
+
+INITIALIZER = "initialize_variables"  # the name of the graph that a first call runs by the way
 
 
 def around_functions(call: Wrapper, execute: Wrapper, trace: Wrapper, rewrite: Wrapper) -> None:
     functions = "eager.polymorphic_function"
+    concrete = _module(f"{functions}.concrete_function").ConcreteFunction
+    _probe(_module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
+    _probe(_module(_DEPENDENCIES), "get_read_only_resource_input_indices_graph")
     wrap(_module(f"{functions}.polymorphic_function").Function, "__call__", call)
-    wrap(_module(f"{functions}.concrete_function").ConcreteFunction, "_call_flat", execute)
-    wrap(_module("framework.func_graph"), "func_graph_from_py_func", trace)
-    wrap(_module("autograph.impl.api"), "_convert_actual", rewrite)
+    wrap(concrete, "_call_flat", execute, "self tensor_inputs captured_inputs")
+    wrap(_module("framework.func_graph"), "func_graph_from_py_func", trace, "name python_func")
+    wrap(_module("autograph.impl.api"), "_convert_actual", rewrite, "entity")
 
 
 def around_autograph_calls(wrapper: Wrapper) -> None:
-    """Wraps `converted_call(f, args, kwargs, caller_fn_scope=None, options=None)`."""
-    wrap(_module("autograph.impl.api"), "converted_call", wrapper)
+    wrap(_module("autograph.impl.api"), "converted_call", wrapper, "f args kwargs")
 
 
 def around_replicas(wrapper: Wrapper) -> None:
-    """Wraps `(strategy, function, args, kwargs)`, which gives each replica a thread, in turn."""
-    wrap(_module("distribute.mirrored_run"), "_call_for_each_replica", wrapper)
+    """The original gives each replica a thread, in turn."""
+    wrap(_module("distribute.mirrored_run"), "_call_for_each_replica", wrapper, "distribution fn")
+
+
+def around_custom_gradients(wrapper: Wrapper) -> None:
+    """The last function among the positional arguments is, or makes, a gradient function."""
+    wrap(_module("ops.custom_gradient"), "_eager_mode_decorator", wrapper, "f")
+    wrap(tf.RegisterGradient, "__call__", wrapper, "self f")
+
+
+def read_only_inputs(graph: Any) -> set[int]:
+    """The positions of the resources that the graph does not write."""
+    return set(_module(_DEPENDENCIES).get_read_only_resource_input_indices_graph(graph))
+
+
+def forget_traces(function: Any) -> None:
+    function._function_cache.clear()
 
 
 def execute(concrete: Any, inputs: list[Any]) -> Any:
@@ -69,8 +100,11 @@ def around_callbacks_from_graphs(wrapper: Wrapper) -> None:
 
 
 def around_dataset_functions(wrapper: Wrapper) -> None:
-    """Wraps `__init__(self, func, transformation_name, dataset=None, ...)`."""
-    wrap(_module("data.ops.structured_function").StructuredFunctionWrapper, "__init__", wrapper)
+    names = ("get_flat_tensor_specs", "from_compatible_tensor_list", "to_tensor_list")
+    _probe(_module("data.util.structure"), *names)
+    _probe(_module("ops.resource_variable_ops"), "ResourceVariable")
+    traced = _module("data.ops.structured_function").StructuredFunctionWrapper
+    wrap(traced, "__init__", wrapper, "self func transformation_name dataset")
 
 
 def allow_stateful_checkpoints() -> None:
@@ -87,38 +121,65 @@ def call_on_element(function: Callable[..., Any], element: Any) -> Any:
     return function(*element) if type(element) is tuple else function(element)
 
 
-def add_eager_branch(traced: Any, eager: Callable[[Any], Any], switch: Any) -> None:
-    """Make a dataset's function call `eager(element)` whenever the variable `switch` is true."""
-    structure = _module("data.util.structure")
-    graph_function, inputs, outputs = (
-        traced.function,
-        traced._input_structure,
-        traced.output_structure,
-    )
-    specs = structure.get_flat_tensor_specs(outputs)
+class Settle(NamedTuple):
+    """Let the graph give the result, and show it to this function."""
 
-    def in_python(*flat: Any) -> list[Any]:
-        result = eager(structure.from_compatible_tensor_list(inputs, flat))
+    on_result: Callable[[Any], None]
+
+
+def add_eager_branch(traced: Any, eager: Callable[[Any], Any], switch: Any) -> None:
+    """While the variable `switch` is true, call `eager(element)` ahead of a dataset's function.
+
+    It gives a result in that function's place, or a Settle.
+    """
+    structure = _module("data.util.structure")
+    graph_function, inputs = traced.function, traced._input_structure
+    outputs = traced.output_structure
+    specs = structure.get_flat_tensor_specs(outputs)
+    waiting: dict[int, Any] = {}  # by ticket, which is above 0 if the graph is to run
+    tickets = itertools.count(1)
+
+    def before(*flat: Any) -> Any:
+        answer = eager(structure.from_compatible_tensor_list(inputs, flat))
+        ticket = next(tickets) * (1 if isinstance(answer, Settle) else -1)
+        waiting[ticket] = answer
+        return ticket
+
+    def show(ticket: Any, *flat: Any) -> list[Any]:
+        waiting.pop(int(ticket)).on_result(structure.from_compatible_tensor_list(outputs, flat))
+        return list(flat)
+
+    def replace(ticket: Any) -> list[Any]:
+        result = waiting.pop(int(ticket))
         result = tuple(result) if isinstance(result, list) else result
         return [tf.convert_to_tensor(t) for t in structure.to_tensor_list(outputs, result)]
 
-    def eager_branch(flat: Any) -> list[Any]:
-        results = tf.py_function(in_python, flat, [spec.dtype for spec in specs])
-        for result, spec in zip(results, specs):
+    def in_python(function: Callable[..., Any], given: Any, wanted: list[Any]) -> list[Any]:
+        results = tf.py_function(function, given, [spec.dtype for spec in wanted])
+        for result, spec in zip(results, wanted):
             result.set_shape(spec.shape)
         return list(results)
 
     def switched(*flat: Any) -> Any:
-        return tf.cond(
-            switch, lambda: eager_branch(flat), lambda: graph_function(*flat), name="tfsm_switch"
-        )
+        def as_graph() -> Any:
+            results = list(graph_function(*flat))  # one call, so its random ops have one stream
+            shown = functools.partial(in_python, show, [ticket, *results], specs)
+            return tf.cond(ticket > 0, shown, lambda: results)
 
-    traced._function = tf.function(
+        none = tf.constant(0, tf.int64)
+        ticket = tf.cond(
+            switch, lambda: in_python(before, flat, [tf.TensorSpec([], tf.int64)])[0], lambda: none
+        )
+        return tf.cond(ticket < 0, lambda: in_python(replace, [ticket], specs), as_graph)
+
+    function = tf.function(
         switched,
         input_signature=structure.get_flat_tensor_specs(inputs),
         autograph=False,
         experimental_attributes={"_tf_data_function": True},
     ).get_concrete_function()
+    _probe(traced, "_function")
+    traced._function = function
 
 
 def plain_variable(value: bool) -> Any:
@@ -128,6 +189,69 @@ def plain_variable(value: bool) -> Any:
 
 
 # Eager ops
+
+_WRITES = {
+    "ops.gen_resource_variable_ops": ("assign_", "resource_scatter_"),
+    "ops.gen_state_ops": ("resource_scatter_",),
+    "ops.gen_array_ops": ("resource_strided_slice_assign",),
+}
+
+
+def around_writes(wrapper: Wrapper) -> None:
+    """Wraps the ops behind a variable's `assign` and its kin. Each takes the handle first."""
+    _probe(_module("ops.gen_resource_variable_ops"), "assign_variable_op")
+    for module, prefixes in _WRITES.items():
+        for name in list(vars(_module(module))):
+            if name.startswith(prefixes) and not name.endswith("_fallback"):
+                wrap(_module(module), name, wrapper)
+
+
+def type_of(handle: Any) -> tuple[Any, Any] | None:
+    """The dtype and shape of the variable behind an eager handle."""
+    for held in getattr(getattr(handle, "_handle_data", None), "shape_and_type", ()):
+        return tf.as_dtype(held.dtype), tf.TensorShape(held.shape)
+    return None
+
+
+def container(variable: Any) -> Any:
+    """The variable that spans the replicas, if this is one replica's."""
+    whole = getattr(variable, "_distributed_container", lambda: None)()
+    return variable if whole is None else whole
+
+
+def is_persistent(tape: Any) -> bool:
+    return bool(getattr(tape, "_persistent", True))
+
+
+def age(variable: Any) -> int:
+    """A number that grows in the order in which variables are made."""
+    number = str(getattr(variable, "_unique_id", "")).rpartition("_")[2]
+    return int(number) if number.isdigit() else 0
+
+
+def around_seeds(wrapper: Wrapper) -> None:
+    """Each stateful random op gets its pair of seeds here."""
+    wrap(_module("framework.random_seed"), "get_seed", wrapper)
+
+
+def around_collective_keys(wrapper: Wrapper) -> None:
+    keys = _module("distribute.cross_device_utils").CollectiveKeys
+    wrap(keys, "get_instance_key", wrapper, "self group_key device")
+
+
+def around_output(printing: Wrapper, should_summarize: Wrapper) -> None:
+    wrap(_module("ops.gen_logging_ops"), "print_v2", printing)
+    wrap(_module("ops.summary_ops_v2"), "_should_record_summaries_internal", should_summarize)
+
+
+def around_python_ops(wrapper: Wrapper) -> None:
+    for name in ("_internal_py_func", "py_func_common"):
+        wrap(_module("ops.script_ops"), name, wrapper, "func")
+
+
+def around_vectorizing(wrapper: Wrapper) -> None:
+    """Behind vectorized_map and Jacobians."""
+    wrap(_module("ops.parallel_for.control_flow_ops"), "pfor", wrapper, "loop_fn iters")
 
 
 @contextmanager
@@ -140,12 +264,15 @@ def op_callback(callback: Callable[..., None]) -> Iterator[None]:
         callbacks.remove_op_callback(callback)
 
 
+GRADIENT_FUNCTION = "_gradient_function"
+
+
 def differentiated_op(frame: FrameType) -> tuple[str, list[Any]] | None:
     """If this frame computes an op's gradient: that op's type, with its outputs and inputs."""
-    if frame.f_code.co_name != "_gradient_function":
-        return None
     names = frame.f_locals
-    return names["op_name"], [*(names["outputs"] or ()), *(names["inputs"] or ())]
+    if frame.f_code.co_name != GRADIENT_FUNCTION or "op_name" not in names:
+        return None
+    return names["op_name"], [*(names.get("outputs") or ()), *(names.get("inputs") or ())]
 
 
 # Sessions
@@ -155,7 +282,7 @@ def around_sessions(create_op: Wrapper, open_session: Wrapper, run: Wrapper) -> 
     session = _module("client.session").BaseSession
     wrap(tf.Graph, "_create_op_internal", create_op)
     wrap(session, "__init__", open_session)
-    wrap(session, "run", run)
+    wrap(session, "run", run, "self fetches feed_dict")
 
 
 def forward_op(op: Any) -> Any:
@@ -175,6 +302,8 @@ def terminal_debugger(session: Any) -> Any:
 
 def around_saved_graph(wrapper: Wrapper) -> None:
     """The original's result starts with the MetaGraphDef that is about to be written."""
+    _probe(_module("eager.context"), "context")
+    _probe(_module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
     wrap(_module("saved_model.save"), "_build_meta_graph", wrapper)
 
 

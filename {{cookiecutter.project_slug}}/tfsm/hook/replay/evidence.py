@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 import tensorflow as tf
 
-from ..debugger import places
-from ..private import pydevd_private, tf_private
+from ..debugger import places, values
+from ..private import pausing, tf_private
 from ..shared import state
-from . import values
 
-LOSS_SCALING = {"scale_loss", "get_scaled_loss"}
+WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparse", "Apply", "SparseApply")
+# The names of the functions that tell more of an op.
+SCALING = ("scale_loss", "get_scaled_loss")
+BACKWARD_PASS, DIFFERENTIATING = "imperative_grad", tf_private.GRADIENT_FUNCTION
+TELLING = {"call", *SCALING, BACKWARD_PASS, DIFFERENTIATING}
 
 
 @dataclass(eq=False)
@@ -34,33 +39,53 @@ class Evidence:
     def __init__(self, batch: Any) -> None:
         self.step = state.step_number
         self.batch = batch
-        self.producers: dict[int, Op] = {}  # by the id of an output, which the op keeps alive
-        self.consumers: dict[tuple[str, int], Op] = {}  # by kind and the id of an input
-        self.writes: list[Op] = []
-        self.losses: list[Any] = []
-        self.gradients: values.Snapshot = []
-        self.stack: list[places.Place] = []  # where the gradients were taken
+        self.losses: list[Any] = []  # whose gradients were taken
+        self.gradients: values.Pairs = []
+        self.stack: list[places.Place] = []  # where they were taken
         self.result: Any = None
+        self.outputs: list[Any] = []  # what of the result may be the loss
+        self.damaged: values.Pairs = []  # the weights that it left with a NaN or an Inf
+        self._ops: list[Op] = []
+        # An eager loop records every step and reads hardly any, so the reading is left for later.
+        self._unread: list[tuple[Any, Any, Any, list[places.Place], list[FrameType]]] = []
+        self._producers: dict[int, Op] = {}  # by the id of an output, which the op keeps alive
+        self._consumers: dict[tuple[str, int], Op] = {}  # by kind and the id of an input
+
+    @property
+    def producers(self) -> dict[int, Op]:
+        self._read()
+        return self._producers
+
+    @property
+    def writes(self) -> list[Op]:
+        self._read()
+        return [op for op in self._ops if op.kind.startswith(WRITES)]
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with state.setting(evidence=self), tf_private.op_callback(self._on_op):
+        callback = functools.partial(pausing.call_untraced, self._on_op)
+        with state.setting(evidence=self), tf_private.op_callback(callback):
             yield
 
+    def forget_ops(self) -> None:
+        """They hold the weights' values, which the update would then have to copy."""
+        for held in (self._unread, self._ops, self._producers, self._consumers):
+            held.clear()
+
     def add(self, op: Op) -> None:
+        self._ops.append(op)
         for output in op.outputs:
-            self.producers.setdefault(id(output), op)
+            self._producers.setdefault(id(output), op)
         for given in op.inputs:
-            self.consumers[op.kind, id(given)] = op
-        if op.kind.startswith(("Assign", "ResourceApply", "ResourceScatter", "ResourceSparse")):
-            self.writes.append(op)
+            self._consumers[op.kind, id(given)] = op
 
     def add_call(self, function: Any, inputs: Any, outputs: Any) -> None:
         """A tf.function that ran as a graph counts as one op."""
         kind = f"tf.function {getattr(function, '__name__', '')} (--eager looks inside it)"
-        self.add(Op(kind, tf.nest.flatten(inputs), tf.nest.flatten(outputs), places.current()))
+        flat = tf.nest.flatten(inputs), tf.nest.flatten(outputs)
+        self._unread.append((kind, *flat, places.current(), []))
 
-    def add_gradients(self, losses: list[Any], gradients: values.Snapshot) -> None:
+    def add_gradients(self, losses: list[Any], gradients: values.Pairs) -> None:
         self.losses += losses
         self.gradients += gradients
         self.stack = places.current()
@@ -68,33 +93,39 @@ class Evidence:
     def _on_op(
         self, kind: Any, inputs: Any, _attributes: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
-        if state.here.evidence is not self or not tf.executing_eagerly():
+        if state.here.evidence is not self or (outputs and tf.is_symbolic_tensor(outputs[0])):
             return
-        op = Op(tf.compat.as_str(kind), _leaves(inputs), list(outputs or ()))
-        for frame in places.outward(sys._getframe(1)):
-            name = frame.f_code.co_name
-            if place := places.of(frame):
-                op.stack.append(place)
-            if name == "call" and not op.layer and "self" in frame.f_locals:
-                owner = frame.f_locals["self"]
-                op.layer = f"{getattr(owner, 'name', '')} ({type(owner).__name__})"
-            op.scales_loss |= name in LOSS_SCALING
-            op.in_gradient |= name == "imperative_grad"
-            if not op.stack and (differentiated := tf_private.differentiated_op(frame)):
-                op.forward = self._find(*differentiated)
-        self.add(op)
+        stack: list[places.Place] = []
+        telling = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame:
+            code = frame.f_code
+            if code.co_name in TELLING and not (stack and code.co_name == DIFFERENTIATING):
+                telling.append(frame)
+            if state.is_users(code.co_filename) and (place := places.of(frame)):
+                stack.append(place)
+            frame = frame.f_back
+        self._unread.append((kind, inputs, outputs, stack, telling))
+
+    def _read(self) -> None:
+        unread, self._unread = self._unread, []
+        for kind, inputs, outputs, stack, telling in unread:
+            op = Op(tf.compat.as_str(kind), _leaves(inputs), list(outputs or ()), stack)
+            for frame in telling:
+                name = frame.f_code.co_name
+                if name == "call":
+                    if not op.layer and (owner := frame.f_locals.get("self")) is not None:
+                        op.layer = f"{getattr(owner, 'name', '')} ({type(owner).__name__})"
+                elif differentiated := tf_private.differentiated_op(frame):
+                    op.forward = self._find(*differentiated)
+                op.in_gradient |= name == BACKWARD_PASS
+                op.scales_loss |= name in SCALING
+            self.add(op)
 
     def _find(self, kind: str, tensors: list[Any]) -> Op | None:
-        made = [self.producers.get(id(tensor)) for tensor in tensors[:1]]
-        fed = [self.consumers.get((kind, id(tensor))) for tensor in tensors if tensor is not None]
+        made = [self._producers.get(id(tensor)) for tensor in tensors[:1]]
+        fed = [self._consumers.get((kind, id(tensor))) for tensor in tensors if tensor is not None]
         return next((op for op in made + fed if op and op.kind == kind), None)
-
-
-def replay(call: Any, batch: Any) -> Evidence:
-    evidence = Evidence(batch)
-    with pydevd_private.untraced(), state.setting(muted=True), evidence.recording():
-        evidence.result = call.run_eagerly()
-    return evidence
 
 
 def _leaves(inputs: Any) -> list[Any]:

@@ -13,6 +13,8 @@ from .job import Job
 
 if TYPE_CHECKING:
     from ..replay.evidence import Evidence
+    from ..replay.rerun import Aside
+    from ..steps.counting import Step
     from ..tracing.functions import Call
     from ..tracing.traces import Trace
 
@@ -31,13 +33,18 @@ class NanFound(BaseException):
 
 class _Here(threading.local):
     muted = False  # we are replaying, or the IDE is evaluating: no stops, no step counting
+    stopped = False  # the IDE holds this thread, so any change is the user's edit
     eager = False  # every tf.function runs eagerly
     in_step = False
     in_pipeline = False
     call: Call | None = None  # the tf.function call that is under way
     trace: Trace | None = None  # the trace that is being recorded
     evidence: Evidence | None = None  # where eager ops are being recorded
-    batch: Any = None  # that fit() has pulled
+    aside: Aside | None = None  # the eager run that is under way, and will be undone
+    shown: Step | None = None  # what `tfsm` shows, if that is not the latest training step
+    phase = ""  # Keras's "fit", "evaluate" or "predict"
+    batch: Any = None  # that Keras has pulled
+    turn: object = None  # stands for one batch of fit(), or one run of all replicas
 
 
 here = _Here()
@@ -53,9 +60,9 @@ def watch_steps() -> None:
     steps_are_watched = True
 
 
-def count_step() -> None:
+def count_step(change: int = 1) -> None:
     global step_number
-    step_number += 1
+    step_number += change
 
 
 def end_guard() -> None:
@@ -96,3 +103,8 @@ def is_users(filename: str) -> bool:
     folders = tuple(os.path.join(canonical(folder), "") for folder in job.folders)
     library = filename.startswith("<") or "site-packages" in path or is_ours(filename)
     return path.startswith(folders) and not library
+
+
+def short(file: str, line: int) -> str:
+    """How our messages name a line."""
+    return f"{os.path.basename(file)}:{line}"

@@ -5,6 +5,7 @@ A breakpoint in the building code stops at each training step instead, with that
 
 from __future__ import annotations
 
+import functools
 import inspect
 import weakref
 from types import FrameType
@@ -12,11 +13,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..debugger import places
+from ..debugger import missed, places
 from ..private import pydevd_private, tf_private
-from ..rules.nan import session_guard
 from ..shared import state
 from ..shared.state import here
+from . import guard, loops
+from .counting import Clock, Step
+from .session_step import SessionStep, ancestors
 
 
 class Notes:
@@ -32,8 +35,8 @@ class Notes:
 _terminal_debuggers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def install() -> None:
-    tf_private.around_sessions(_create_op, _open_session, _run)
+def install(clock: Clock | None = None) -> None:
+    tf_private.around_sessions(_create_op, _open_session, functools.partial(_run, clock or Clock()))
 
 
 def _notes(graph: Any) -> Notes:
@@ -68,7 +71,13 @@ def is_building(frame: FrameType) -> bool:
 
 
 def _run(
-    original: Any, session: Any, fetches: Any, feed_dict: Any = None, *rest: Any, **named: Any
+    clock: Clock,
+    original: Any,
+    session: Any,
+    fetches: Any,
+    feed_dict: Any = None,
+    *rest: Any,
+    **named: Any,
 ) -> Any:
     def run(wanted: Any) -> Any:
         return original(session, wanted, feed_dict, *rest, **named)
@@ -79,12 +88,13 @@ def _run(
     asked = _elements(graph, fetches)
     key = frozenset(getattr(element, "op", element) for element in asked)
     if key not in notes.ancestors:
-        notes.ancestors[key] = _ancestors(key)
+        notes.ancestors[key] = ancestors(key)
     ops = notes.ancestors[key]
     if not any(tf_private.forward_op(op) for op in ops):  # no gradients, so no training
         return run(fetches)
 
-    state.count_step()
+    position = loops.position(inspect.currentframe())
+    clock.confirm(Step(feed_dict, position=position, unknown="this is Session code"))
     with state.setting(in_step=True):
         if state.job.tfdbg:
             if session not in _terminal_debuggers:
@@ -94,26 +104,21 @@ def _run(
         if not (due or state.guarding):
             return run(fetches)
         fed = {_elements(graph, k)[0].op for k in feed_dict or () if _elements(graph, k)}
-        extra = {t for frame, _ in due for t in _tensors(frame) if _is_free(t, ops | fed)}
-        if state.guarding:
-            extra |= session_guard.tensors(_ancestors(key, stop=fed))
-        extra = {tensor for tensor in extra if tensor.graph is graph and graph.is_fetchable(tensor)}
-        variables = graph.get_collection(tf.compat.v1.GraphKeys.TRAINABLE_VARIABLES)
-        weights = [weight.copy() for weight in original(session, variables)]
-        result, fetched = run((fetches, list(extra)))
-    found = {id(thing): value for thing, value in zip([*extra, *variables], [*fetched, *weights])}
+        step = SessionStep(functools.partial(original, session), run, asked, fed)
+        shown = {t for frame, _ in due for t in _tensors(frame) if _is_free(t, ops | fed)}
+        result = step.take(fetches, shown)
 
     def place_of(frame: FrameType, line: int) -> places.Place:
-        names = {name: _with_values(local, found) for name, local in frame.f_locals.items()}
+        names = {name: _with_values(local, step.found) for name, local in frame.f_locals.items()}
         return places.Place(frame, frame.f_code.co_filename, line, frame.f_code.co_name, names)
 
     for frame, line in due:
+        missed.reached(frame.f_code.co_filename, line)
         places.visit([place_of(frame, line)], lambda _: None)  # the breakpoint does the rest
     if state.guarding:
-        after = list(zip(original(session, variables), variables))
-        session_guard.check(
-            ops, found, asked, after, lambda op: [place_of(*at) for at in notes.stacks.get(op, ())]
-        )
+        facts = step.facts(lambda op: [place_of(*at) for at in notes.stacks.get(op, ())])
+        if finding := guard.judge(facts):
+            guard.report(finding, state.step_number)
     return result
 
 
@@ -142,22 +147,12 @@ def _elements(graph: Any, fetches: Any) -> list[Any]:
         return []
 
 
-def _ancestors(ops: Any, stop: Any = frozenset()) -> set[Any]:
-    found, waiting = set(), list(ops)
-    while waiting:
-        if (op := waiting.pop()) not in found:
-            found.add(op)
-            if op not in stop:
-                waiting += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
-    return found
-
-
 def _is_free(tensor: Any, running: set[Any]) -> bool:
     """Can it be fetched as well, with no further input and no effect?"""
     return tensor.dtype not in (tf.resource, tf.variant) and all(
         op.type in ("ReadVariableOp", "VarHandleOp", "VariableV2")
         or not (op.op_def.is_stateful or op.type == "Placeholder")
-        for op in _ancestors([tensor.op], stop=running) - running
+        for op in ancestors([tensor.op], stop=running) - running
     )
 
 

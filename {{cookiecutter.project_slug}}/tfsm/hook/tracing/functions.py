@@ -1,36 +1,51 @@
-"""Run a tf.function eagerly only while a breakpoint is in the code that it traced."""
+"""Hand each call of a graph to the engine, and say when it should run eagerly."""
 
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
 
-from ..debugger import failures, places
-from ..private import pydevd_private, tf_private
+from ..debugger import missed, places
+from ..private import pausing, pydevd_private, tf_private
+from ..private.patches import feature
 from ..shared import diagnostics, state
 from ..shared.console import say_once
 from ..shared.state import here
 from . import traces
-
-RANDOM_OPS = ("Random", "TruncatedNormal", "Multinomial")
-
-always_eager = False
-_failed: list[tuple[Any, Call]] = []
+from .traces import Trace
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
-    function: Any
+    function: Any  # None where the script has called a concrete function
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
+    # Known once TensorFlow has chosen the graph. After a failure, `trace` is as far as it came.
+    trace: Trace = field(default_factory=Trace)
+    graph: Any = None
+    inputs: list[Any] = field(default_factory=list)  # the tensors that are not captured
+    captured: list[Any] = field(default_factory=list)
+    run_graph: Callable[[], Any] = lambda: None
+
+    @property
+    def can_run_eagerly(self) -> bool:
+        """Vectorizing needs a graph."""
+        module = getattr(getattr(self.function, "python_function", None), "__module__", None) or ""
+        return self.function is not None and ".parallel_for." not in module
+
+    @property
+    def batch(self) -> Any:
+        given = [*self.arguments, *self.keywords.values()]
+        return given[0] if len(given) == 1 else tuple(given)
 
     def run_eagerly(self) -> Any:
         """With the conversions that tf.function makes on the way in and out."""
@@ -42,59 +57,50 @@ class Call:
         ]
         arguments = (*typed, *arguments[len(typed) :])
         with state.setting(eager=True, call=None):
-            result = pydevd_private.call_traced(
-                self.function.python_function, *arguments, **keywords
-            )
+            result = pausing.call_traced(self.function.python_function, *arguments, **keywords)
         return _to_tensors(result, (np.ndarray, np.generic, tf.Variable, int, float, str, bytes))
 
 
-# Given a call that trains, its graph and the graph's inputs, this runs it.
-RunStep = Callable[[Call, Any, list[Any]], Any]
+class Engine(Protocol):
+    def run(self, call: Call) -> Any: ...
+
+    def tracing_failed(self, call: Call) -> None: ...
 
 
-class _Diverted(BaseException):
-    """Leaves TensorFlow's call when its graph is ready but has not run."""
-
-    def __init__(self, action: Callable[[], Any]) -> None:
-        self.action = action
-
-
-def install(run_step: RunStep, eager: bool) -> None:
-    global always_eager
-    always_eager = eager
-    tf_private.around_functions(_call, functools.partial(_execute, run_step), _trace, _rewrite)
+def install(engine: Engine) -> None:
+    call = functools.partial(pausing.call_untraced, _call, engine)
+    trace = functools.partial(pausing.call_untraced, _trace)
+    rewrite = functools.partial(pausing.call_untraced, _rewrite)
+    tf_private.around_functions(call, functools.partial(_execute, engine), trace, rewrite)
     tf_private.around_autograph_calls(_call_rewritten)
     tf_private.around_replicas(_run_replicas)
 
 
+def always_eager() -> bool:
+    return state.job.eager or pydevd_private.breakpoints() is None
+
+
 def wants_eager(graph: Any, step: int) -> bool:
-    if always_eager:
-        return step >= state.job.from_step
+    """For a breakpoint, or for --eager."""
     trace = traces.of(graph)
-    place = trace.breakpoint() if trace and step >= state.job.from_step and not here.muted else ""
-    if not place:
+    if step < state.job.from_step or not trace:
         return False
-    if spans_hosts(graph):
-        say_once(
-            f"The breakpoint at {place} cannot stop: its graph exchanges values with other hosts, "
-            "which must all run it the same way. Add --eager, or use --instances 1."
+    if always_eager():
+        return trace.is_users or trace.trains
+    place = trace.breakpoint()
+    if place and spans_hosts(graph):
+        missed.explain(
+            place,
+            ": its graph exchanges values with other hosts, which must all run it the same way. "
+            "Add --eager, or use --instances 1.",
         )
         return False
-    warn_if_random(op_types(graph), place)
-    return True
+    return bool(place)
 
 
 def spans_hosts(graph: Any) -> bool:
     several = os.environ.get("SM_HOST_COUNT", "1") != "1"
     return several and any(kind.startswith("Collective") for kind in op_types(graph))
-
-
-def warn_if_random(kinds: frozenset[str], place: str) -> None:
-    if any(kind.startswith(RANDOM_OPS) for kind in kinds):
-        say_once(
-            f"The code around {place} uses tf.random, which draws other numbers when run eagerly, "
-            "so the result will differ. keras.random and tf.random.stateless_* do not."
-        )
 
 
 def op_types(graph: Any) -> frozenset[str]:
@@ -106,78 +112,100 @@ def op_types(graph: Any) -> frozenset[str]:
     return kinds
 
 
-def _call(original: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def _call(engine: Engine, original: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if tf_private.turn_off_xla(function):
         say_once(
             "XLA is off for this run, as stops and the NaN hunt need single ops. "
             "A run with XLA may round differently and draw other dropout masks."
         )
-    if not tf.executing_eagerly():
-        return original(function, *arguments, **keywords)
-    call = Call(function, arguments, keywords)
-    if here.eager:
+    if tf.config.functions_run_eagerly():
+        return pausing.call_traced(original, function, *arguments, **keywords)
+    call, eager = Call(function, arguments, keywords), tf.executing_eagerly()
+    if eager and here.eager and call.can_run_eagerly:
         return call.run_eagerly()
-    with pydevd_private.untraced_if_idle():
-        outer, here.call = here.call, call
-        try:
-            try:
-                result = original(function, *arguments, **keywords)
-            except _Diverted as diverted:
-                action = diverted.action
-            else:
-                if here.evidence:
-                    here.evidence.add_call(function.python_function, (arguments, keywords), result)
-                return result
-            here.call = None
-            return action()
-        except tf.errors.OpError as error:
-            _failed[:] = [(error, call)]
-            raise
-        finally:
-            here.call = outer
+    try:
+        with state.setting(call=call):
+            result = original(function, *arguments, **keywords)
+    except Exception:
+        if eager and call.graph is None and call.can_run_eagerly and not here.muted:
+            engine.tracing_failed(call)
+        raise
+    if eager and here.evidence:
+        here.evidence.add_call(function.python_function, (arguments, keywords), result)
+    return result
 
 
 def _execute(
-    run_step: RunStep, original: Any, concrete: Any, inputs: list[Any], *rest: Any, **keywords: Any
+    engine: Engine,
+    original: Any,
+    concrete: Any,
+    tensor_inputs: Any,
+    captured_inputs: Any,
+    *rest: Any,
+    **keywords: Any,
 ) -> Any:
-    trace = traces.of(concrete.graph)
-    if trace and not tf.executing_eagerly():
-        if here.trace:
+    run = functools.partial(original, concrete, tensor_inputs, captured_inputs, *rest, **keywords)
+    graph = concrete.graph
+    trace = traces.of(graph) or traces.attach(Trace(), graph)
+    if not tf.executing_eagerly() or graph.name == tf_private.INITIALIZER:
+        if here.trace and not any(graph is known for known in here.trace.graphs):
             here.trace.include(trace)
-    elif trace and here.call:
-        if trace.trains and not (here.in_step or here.muted):
-            raise _Diverted(functools.partial(run_step, here.call, concrete, inputs))
-        if (trace.is_users or not always_eager) and wants_eager(
-            concrete.graph, max(state.step_number, 1)
-        ):
-            raise _Diverted(here.call.run_eagerly)
-    elif trace and not (here.in_step or here.muted) and (place := trace.breakpoint()):
-        say_once(
-            f"The breakpoint at {place} cannot stop when the script calls a concrete function. "
-            "Call the tf.function itself."
-        )
-    return original(concrete, inputs, *rest, **keywords)
+        return run()
+    call = here.call if here.call and here.call.graph is None else Call(None, (), {})
+    call.trace, call.graph, call.run_graph = trace, graph, run
+    call.inputs, call.captured = list(tensor_inputs), list(captured_inputs)
+    with state.setting(call=None):
+        return engine.run(call)
 
 
-def _trace(original: Any, *arguments: Any, **keywords: Any) -> Any:
-    def record() -> Any:
-        with traces.recording() as trace, state.setting(call=None, evidence=None):
-            graph = original(*arguments, **keywords)
-        graph.tfsm_trace = trace
-        if here.trace:
-            here.trace.include(trace)
-        return graph
+def _trace(original: Any, name: str, python_func: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Only the function itself is watched: finishing its graph is TensorFlow's own work."""
+    call, outer, trace = here.call, here.trace, Trace()
 
-    return pydevd_private.call_traced(record)
+    def record(*given: Any, **named: Any) -> Any:
+        with traces.recording(trace):
+            return python_func(*given, **named)
+
+    @functools.wraps(python_func)
+    def watched(*given: Any, **named: Any) -> Any:
+        return pausing.call_traced(record, *given, **named)
+
+    collecting = gc.isenabled()
+    gc.disable()  # a graph's many new objects make each collection slow, and few are garbage
+    try:
+        with state.setting(call=None, evidence=None):
+            graph = original(name, watched, *arguments, **keywords)
+        traces.attach(trace, graph)
+    finally:
+        if collecting:
+            gc.enable()
+        if call and call.graph is None:
+            call.trace = trace
+            trace.held[id(call.function)] = call.function.python_function
+        if outer:
+            outer.include(trace)
+    if call:
+        trace.on_edit = functools.partial(_retrace, call.function)
+        traces.editable.add(trace)
+    return graph
 
 
-def _rewrite(original: Any, function: Any, *arguments: Any) -> Any:
-    rewritten = original(function, *arguments)
-    code = function.__code__
+def _retrace(function: Any) -> str:
+    with feature("tracing anew after an edit"):
+        tf_private.forget_traces(function)
+        return "so the tf.function that holds it is traced anew"
+    return "but the graph goes on with the old value"
+
+
+def _rewrite(original: Any, entity: Any, *arguments: Any, **keywords: Any) -> Any:
+    rewritten = original(entity, *arguments, **keywords)
+    code = entity.__code__
     if here.trace and not traces.is_machinery(code.co_filename):
-        here.trace.add_code(code, nested=True)
+        here.trace.add_code(code, nested=True, names=entity.__globals__)
         if state.is_users(code.co_filename):
+            here.trace.held[id(entity)] = entity
             places.rewritten.update(tf_private.rewritten_lines(rewritten))
+            places.rewritten_files.add(rewritten.__code__.co_filename)
     return rewritten
 
 
@@ -199,7 +227,7 @@ def _call_rewritten(
 
 def _run_replicas(original: Any, strategy: Any, function: Any, *rest: Any, **named: Any) -> Any:
     """A replica's thread goes on with what this one is doing."""
-    doing, profile = dict(vars(here)), sys.getprofile()
+    doing, profile = {**vars(here), "turn": here.turn or object()}, sys.getprofile()
 
     def replica(*arguments: Any, **keywords: Any) -> Any:
         if doing.get("trace"):
@@ -214,19 +242,6 @@ def is_symbolic(frame: FrameType) -> bool:
     if state.job.symbolic_stops or not tf.inside_function():
         return False
     return not (traces.is_machinery(frame.f_code.co_filename) or traces.runs_once(frame))
-
-
-def fail_again_eagerly(error: BaseException) -> BaseException | None:
-    for failure, call in _failed:
-        if failure.message.strip()[:200] in str(error):
-            try:
-                call.run_eagerly()
-            except Exception as origin:
-                if failures.user_stack(origin):
-                    return origin
-                diagnostics.note("Could not follow an error back to the user's code", origin)
-                return None
-    return None
 
 
 def _to_tensors(structure: Any, kinds: tuple[type, ...]) -> Any:

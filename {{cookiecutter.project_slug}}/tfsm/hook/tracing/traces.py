@@ -3,69 +3,142 @@
 from __future__ import annotations
 
 import dis
+import functools
 import sys
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..debugger import places
-from ..private import pydevd_private, tf_private
+import tensorflow as tf
+
+from ..debugger import missed, places
+from ..private import pausing, tf_private
 from ..shared import state
+
+if TYPE_CHECKING:
+    from ..replay.safety import Effects
 
 RUN_ONCE = {"__init__", "build"}
 RUN_EACH_TIME = {"call", "__call__", "compute_output_spec", "func_graph_from_py_func"}
 
+editable: weakref.WeakSet[Trace] = weakref.WeakSet()  # those with an `on_edit`
+
 
 class Trace:
+    """What we know of one graph. The graph holds it, so that it ends with the user's model."""
+
     def __init__(self) -> None:
         self.lines: dict[str, set[int]] = {}  # by canonical file
-        self.trains = False  # it takes the gradient of variables
-        self.is_users = False
-        self._seen: set[int] = set()
+        self.has_gaps = False  # library code ran untraced, so its lines are missing
+        self.gradients = 0  # how often it takes the gradient of variables
+        self.graphs: list[Any] = []  # its own, and those inside it
+        # Where the user's code can have found the Python values that the graph froze.
+        self.codes: dict[CodeType, dict[str, Any]] = {}  # each with its globals
+        self.held: dict[int, object] = {}  # by id
+        self.layers: dict[int, object] = {}  # also losses and optimizers
+        # Makes an edit of those values count, and gives the words that say how.
+        self.on_edit: Callable[[], str] | None = None
+        self.effects: Effects | None = None
+        self.keeps: object = None  # the record of its latest step
 
-    def add_code(self, code: CodeType, nested: bool = False) -> None:
+    @property
+    def is_users(self) -> bool:
+        return bool(self.codes)
+
+    @property
+    def trains(self) -> bool:
+        return self.gradients > 0
+
+    def add_code(
+        self, code: CodeType, nested: bool = False, names: dict[str, Any] | None = None
+    ) -> None:
         """AutoGraph rewrites a function's nested ones with it, so they are never seen running."""
-        self._seen.add(id(code))
         lines = {line for _, line in dis.findlinestarts(code) if line}
         # A breakpoint on the `def` line belongs to the code that defines the function.
         lines = lines - {code.co_firstlineno} or lines
         self.lines.setdefault(state.canonical(code.co_filename), set()).update(lines)
-        self.is_users |= state.is_users(code.co_filename)
+        if state.is_users(code.co_filename):
+            self.codes[code] = names or {}
         for constant in code.co_consts if nested else ():
             if isinstance(constant, CodeType):
-                self.add_code(constant, nested)
+                self.add_code(constant, nested, names)
 
     def include(self, other: Trace) -> None:
-        for file, lines in other.lines.items():
-            self.lines.setdefault(file, set()).update(lines)
-        self.trains |= other.trains
-        self.is_users |= other.is_users
+        self._add_lines(other)
+        self.has_gaps |= other.has_gaps
+        self.gradients += other.gradients
+        self.graphs += other.graphs
+        self.codes.update(other.codes)
+        self.held.update(other.held)
+        self.layers.update(other.layers)
 
     def breakpoint(self) -> str:
-        """The place of a breakpoint in this trace, if there is one."""
-        for file, lines in (pydevd_private.breakpoints() or {}).items():
-            if file in self.lines and (common := lines & self.lines[file]):
-                return f"{file.replace(chr(92), '/').rpartition('/')[2]}:{min(common)}"
+        """The place of a breakpoint in this trace, if there is one or may be one."""
+        anywhere = set(map(state.canonical, self._files_in_gaps()))
+        for file, line, place in missed.each_breakpoint():
+            if line in self.lines.get(file, ()) or file in anywhere:
+                return place
         return ""
 
-    def profile(self, frame: FrameType, event: str, _: Any) -> None:
-        code = frame.f_code
-        if event == "call" and id(code) not in self._seen:
-            if is_machinery(code.co_filename) or code.co_name == "<module>":
-                self._seen.add(id(code))
-            elif not runs_once(frame):
-                self.add_code(code)
+    @contextmanager
+    def filling_gaps(self) -> Iterator[None]:
+        """An eager run shows whether a breakpoint that came later is in its library code."""
+        if not self._files_in_gaps():
+            yield
+            return
+        with _noting(Trace()) as whole:
+            yield
+        self._add_lines(whole)
+        self.has_gaps = False
+
+    def _files_in_gaps(self) -> list[str]:
+        files = pausing.library_breakpoints() if self.has_gaps else []
+        return [file for file in files if not is_machinery(file)]
+
+    def _add_lines(self, other: Trace) -> None:
+        for file, lines in other.lines.items():
+            self.lines.setdefault(file, set()).update(lines)
 
 
 @contextmanager
-def recording() -> Iterator[Trace]:
-    trace, earlier = Trace(), sys.getprofile()
-    if state.job.debugger:
-        sys.setprofile(trace.profile)
+def recording(trace: Trace | None = None) -> Iterator[Trace]:
+    trace = trace or Trace()
+    trace.has_gaps = pausing.is_idle()
     try:
-        with state.setting(trace=trace):
+        with _noting(trace), state.setting(trace=trace):
             yield trace
+    finally:
+        for file, lines in trace.lines.items():
+            if state.is_users(file):
+                missed.traced(file, lines)
+
+
+@contextmanager
+def _noting(trace: Trace) -> Iterator[Trace]:
+    """The profile function rests wherever the debugger does, which is in most library code."""
+    seen: set[int] = set()
+
+    def profile(frame: FrameType, event: str, _: object) -> None:
+        if event != "call" or id(code := frame.f_code) in seen:
+            return
+        file = code.co_filename
+        if is_machinery(file) or code.co_name == "<module>":
+            seen.add(id(code))
+        elif not runs_once(frame):
+            trace.add_code(code, names=frame.f_globals)
+            if state.is_users(file) or file in places.rewritten_files:
+                given = frame.f_locals.values()
+                trace.held.update({id(v): v for v in given if not isinstance(v, tf.Tensor)})
+            else:
+                seen.add(id(code))
+
+    earlier = sys.getprofile()
+    if state.job.debugger:
+        sys.setprofile(profile)
+    try:
+        yield trace
     finally:
         if state.job.debugger:
             sys.setprofile(earlier)
@@ -81,6 +154,13 @@ def of(graph: Any) -> Trace | None:
     return getattr(graph, "tfsm_trace", None)
 
 
+def attach(trace: Trace, graph: Any) -> Trace:
+    trace.graphs.append(graph)
+    graph.tfsm_trace = trace
+    return trace
+
+
+@functools.cache
 def is_machinery(filename: str) -> bool:
     return filename.startswith((tf_private.FOLDER, "<")) or state.is_ours(filename)
 

@@ -1,36 +1,55 @@
-"""Follow a NaN or an Inf back from the damage, and report where it began.
+"""Follow a NaN or an Inf back from the damage to where it began.
 
 Going backwards is what spares a -inf mask: it is reached only if it led to the damage.
 """
 
 from __future__ import annotations
 
-import linecache
-import os
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ...debugger import places, stops
-from ...replay import values
-from ...replay.evidence import Evidence, Op
-from ...shared import state
-from ...shared.console import say
+from ..debugger import places, values
+from ..replay import names
+from ..replay.evidence import Evidence, Op
+from ..replay.safety import Unrepeatable
+from .facts import Facts, Finding
 
-REPORT = "nan-report.txt"
+NOT_REPRODUCED = (
+    "A replay of the step did not reproduce it. It may depend on tf.random or tf.nn.dropout, which "
+    "draw anew, or on Python that the graph froze; --eager with keras.random replays exactly."
+)
 IN_UPDATE = "The gradients were finite, so it arose in the update. Check the learning rate."
 # These only carry a value, so an Inf that comes from one was put there on purpose.
 SOURCES = {"_EagerConst", "Const", "Fill", "Placeholder", "IteratorGetNext"}
 VARIABLE_READS = {"ReadVariableOp", "ResourceGather", "VariableV2"}
 
 
-@dataclass
-class Finding:
-    damage: str  # what it reached
-    cause: str
-    stack: list[places.Place]
+def find(facts: Facts) -> Finding | None:
+    damages = [_in_the_loss(loss) for loss in facts.losses if values.flaw(loss)]
+    damages += [describe_damage(*pair) for pair in facts.damaged[:1]]
+    suspects = [output for output in facts.outputs if values.flaw(output)]
+    if not (damages or suspects):
+        return None
+    # An output may be a mask or a scaled gradient. With no better knowledge, a scalar is the loss.
+    likely = damages + [_in_the_loss(output) for output in suspects if not np.ndim(output)]
+    try:
+        evidence = facts.examine()
+    except Unrepeatable as why:
+        cause = f"The step cannot be replayed: {why}."
+        return Finding(likely[0], cause, places.current()) if likely else None
+    if finding := in_loss(evidence) or in_weights(evidence):
+        return finding
+    again = [output for output in evidence.outputs if values.flaw(output)]
+    if facts.damaged or not again:
+        return Finding(likely[0], NOT_REPRODUCED, places.current()) if likely else None
+    return explain(evidence, again[0], damages[0]) if damages else None
+
+
+def _in_the_loss(value: Any) -> str:
+    return f"{values.flaw(value)} reached the loss"
 
 
 def in_loss(evidence: Evidence) -> Finding | None:
@@ -38,15 +57,16 @@ def in_loss(evidence: Evidence) -> Finding | None:
         if values.flaw(loss):
             op = trace_back(evidence, loss)[0]
             if not (op and op.scales_loss):
-                return explain(evidence, loss, f"{values.flaw(loss)} reached the loss")
+                return explain(evidence, loss, _in_the_loss(loss))
     return None
 
 
-def in_weights(evidence: Evidence, variables: list[Any]) -> Finding | None:
-    damaged = [v for v in variables if v.trainable and values.flaw(v)]
+def in_weights(evidence: Evidence, variables: Iterable[Any] = ()) -> Finding | None:
+    """`variables` are looked at as they are now, besides those that the evidence holds."""
+    damaged = evidence.damaged + [(v, v) for v in variables if v.trainable and values.flaw(v)]
     if not damaged:
         return None
-    damage = describe_damage(damaged[0], damaged[0])
+    damage = describe_damage(*damaged[0])
     for gradient, _ in evidence.gradients:
         if values.flaw(gradient):
             return explain(evidence, gradient, damage)
@@ -58,7 +78,7 @@ def in_weights(evidence: Evidence, variables: list[Any]) -> Finding | None:
 
 
 def describe_damage(value: Any, variable: Any) -> str:
-    return f"{values.flaw(value)} reached the weight {values.name_of(variable)}"
+    return f"{values.flaw(value)} reached the weight {names.name_of(variable)}"
 
 
 def trace_back(evidence: Evidence, value: Any) -> tuple[Op | None, Any]:
@@ -111,22 +131,3 @@ def _flawed_rows(batch: Any) -> str:
             more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
             return f"{kind} in row {rows[0]}{more} of the batch (input {name}; rows count from 0)"
     return ""
-
-
-def report(finding: Finding, step: int, before: values.Snapshot) -> None:
-    """Tell the user, and stop with the variables as they were before the step."""
-    state.end_guard()
-    lines = [f"{finding.damage} at step {step}. {finding.cause}"]
-    for place in finding.stack[:1]:
-        lines += [f"  {place}", f"    {linecache.getline(place.file, place.line).strip()}"]
-    say("\n".join(lines))
-    with open(os.path.join(state.job.output_dir, REPORT), "w", encoding="utf-8") as file:
-        file.write("\n".join(lines) + "\n")
-
-    after = values.snapshot(variable for _, variable in before)
-    values.restore(before)
-    stops.stop_at(finding.stack)
-    if state.job.on_nan == "fail":
-        raise state.NanFound
-    values.restore(after)
-    say("Training goes on as it would have, with the NaN guard off.")

@@ -1,0 +1,1 @@
+"""This folder is on the PYTHONPATH of the processes that a debugged script starts."""

@@ -1,1 +1,0 @@
-"""Find the line that made the first NaN or Inf."""

@@ -1,0 +1,190 @@
+"""Steps from graphs. Every call of one comes here, to be recorded, stopped in and checked."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import tensorflow as tf
+
+from ..debugger import failures, missed, values
+from ..replay import rerun, safety
+from ..replay.recorder import Recorder
+from ..replay.rerun import Aside
+from ..replay.safety import Unrepeatable
+from ..replay.snapshot import Resource, Snapshot
+from ..replay.visit import Visit
+from ..shared import diagnostics, state
+from ..shared.console import say
+from ..shared.state import here
+from ..tracing import functions
+from ..tracing.functions import Call
+from . import loops
+from .counting import Clock, Step
+from .graph_checks import Checks
+from .guard import Updates
+
+NO_STEP = "this call of a tf.function trains nothing"
+UNLIKE_THE_GRAPH = "an eager run of the step gives other values than its graph"
+
+
+class Graphs:
+    def __init__(self, clock: Clock, updates: Updates) -> None:
+        self._clock, self._updates, self._recorder = clock, updates, Recorder()
+        self.checks = Checks(updates)
+        self._failure: tuple[tf.errors.OpError, Call, Step | None] | None = None
+
+    def run(self, call: Call) -> Any:
+        used, written = safety.variables(call)
+        is_free = not (here.muted or here.eager)
+        # A graph that sets trainable weights is a step too, however it came by the update.
+        trains = call.trace.trains or any(resource.is_weight for resource in written)
+        step = None
+        try:
+            if is_free and trains and not here.in_step:
+                step = self._begin(call, used)
+                return self._run_step(step, call, written)
+            for resource in written:
+                self.on_write(resource.handle)
+            if is_free and self._wants_eager(call, max(state.step_number, 1)):
+                return self._run_other(call, used, written)
+            return call.run_graph()
+        except tf.errors.OpError as error:
+            if is_free and not isinstance(error, tf.errors.OutOfRangeError):
+                self._failure = error, call, step
+            raise
+
+    def on_write(self, handle: Any) -> None:
+        """Ahead of any write to a variable, other than by a step's graph."""
+        if here.stopped:
+            Snapshot.note_edit(id(handle))
+        if here.aside:
+            here.aside.on_write(handle)
+        else:
+            self._recorder.on_write(id(handle))
+
+    def tracing_failed(self, call: Call) -> None:
+        """A breakpoint above the line that failed can still stop."""
+        if not here.eager and call.trace.breakpoint():
+            with state.setting(shown=_shown(call, [], "its tracing has failed")):
+                Visit(Aside(call.trace, None)).run(call.run_eagerly)
+
+    def fail_again(self, error: BaseException) -> BaseException | None:
+        """Give a graph's error as raised in the user's code. The variables stay as they are."""
+        if not self._failure or self._failure[0].message.strip()[:200] not in str(error):
+            return None
+        failure, call, step = self._failure
+        with ExitStack() as stack:
+            try:
+                if step and step.entry:
+                    stack.enter_context(step.entry.rewound())
+                origin = rerun.fail_again(call)
+            except Unrepeatable as why:
+                say(f"The call that failed cannot be replayed to find its line: {why}.")
+                return None
+        if origin and isinstance(failures.unwrapped(origin), tf.errors.OpError):
+            return origin if failures.user_stack(origin) else None
+        diagnostics.note("Could not follow an error back to the user's code", origin or failure)
+        return None
+
+    def _begin(self, call: Call, used: list[Resource]) -> Step:
+        position = loops.position(sys._getframe())
+        if self._clock.number_at(position) > self._clock.counted:
+            self._updates.check()
+        step = Step(_batch(call), call, _weights(used), position=position)
+        self._clock.begin(step)
+        self._clock.confirm(step)
+        return step
+
+    def _run_step(self, step: Step, call: Call, written: list[Resource]) -> Any:
+        is_eager, recorder = self._wants_eager(call, step.number), self._recorder
+        journal = recorder.journal
+        if is_eager or not journal or recorder.is_due(call, written):
+            self.checks.catch_up(journal)
+            journal = None
+        try:
+            with state.setting(in_step=True, shown=step):
+                if is_eager:
+                    result = self._run_step_eagerly(step, call, written)
+                else:
+                    journal = journal or recorder.begin()
+                    step.entry = recorder.record(journal, call, step.number, step.batch)
+                    result = call.run_graph()
+                assert step.entry
+                step.entry.finish(result)
+                self.checks.after(step.entry, result)
+            return result
+        finally:
+            self._clock.end()
+
+    def _run_step_eagerly(self, step: Step, call: Call, written: list[Resource]) -> Any:
+        def record(before: Snapshot) -> None:
+            journal = self._recorder.begin(before)
+            step.entry = self._recorder.record(journal, call, step.number, step.batch)
+
+        if functions.always_eager():
+            record(Snapshot(written))
+            return self._taken_eagerly(call.run_eagerly)
+        visit = Visit(aside := Aside(call.trace, call.graph, written))
+        step.aside = aside
+        try:
+            visit.run(call.run_eagerly)
+        finally:
+            step.aside = None
+        record(aside.before)
+        if visit.is_kept:
+            return self._taken_eagerly(visit.kept_result)
+        result = call.run_graph()
+        visit.conclude(result)
+        for resource in aside.edited:
+            self._recorder.on_write(resource.key)
+        if not visit.is_true:
+            step.loss, step.gradients, step.unknown = None, [], UNLIKE_THE_GRAPH
+        return result
+
+    def _taken_eagerly(self, run: Callable[[], Any]) -> Any:
+        if journal := self._recorder.journal:
+            journal.close("the step before it ran eagerly")
+        return run()
+
+    def _run_other(self, call: Call, used: list[Resource], written: list[Resource]) -> Any:
+        shown = here.shown if here.in_step else _shown(call, _weights(used), NO_STEP)
+        with state.setting(shown=shown):
+            if functions.always_eager():
+                return call.run_eagerly()
+            visit = Visit(Aside(call.trace, call.graph, written))
+            with state.setting(evidence=None):
+                visit.run(call.run_eagerly)
+        if visit.is_kept:
+            return visit.kept_result()
+        result = call.run_graph()
+        visit.conclude(result)
+        return result
+
+    @staticmethod
+    def _wants_eager(call: Call, step: int) -> bool:
+        if not functions.wants_eager(call.graph, step):
+            return False
+        if call.function is None and (place := call.trace.breakpoint()):
+            why = " when the script calls a concrete function. Call the tf.function itself."
+            missed.explain(place, why)
+        return call.can_run_eagerly
+
+
+def _batch(call: Call) -> Any:
+    if here.batch is not None:
+        return here.batch
+    if safety.effects(call.trace, call.graph).lasts.startswith(safety.PULLS):
+        return values.Unknown("the step pulls it from an iterator")
+    return call.batch if call.function else call.inputs
+
+
+def _weights(used: list[Resource]) -> list[Any]:
+    return [resource.variable for resource in used if resource.is_weight]
+
+
+def _shown(call: Call, weights: list[Any], why: str) -> Step:
+    why = here.shown.unknown if here.shown and here.shown.unknown else why
+    return Step(_batch(call), variables=weights, number=state.step_number, unknown=why)

@@ -1,0 +1,164 @@
+"""Steps from GradientTape blocks. An eager one cannot run again, so its ops are recorded."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..debugger import places, values
+from ..private import patches, pausing, tf_private
+from ..replay import snapshot
+from ..replay.evidence import Evidence
+from ..replay.recorder import CHEAP
+from ..replay.snapshot import Snapshot
+from ..rules.facts import Facts
+from ..shared import state
+from ..shared.state import here
+from ..tracing import traces
+from . import guard, loops
+from .counting import Clock, Step
+
+
+class _Block(threading.local):
+    """This thread's latest outermost `with` of an eager loop."""
+
+    def __init__(self) -> None:
+        self.open: list[Any] = []  # tapes, outermost first
+        self.usable: list[int] = []  # the ids of those that can still give a gradient
+        self.step: Step | None = None
+        self.has_trained = self.is_suspect = False
+        self.evidence: Evidence | None = None
+        self.recording = ExitStack()
+
+
+class Tapes:
+    def __init__(self, clock: Clock, updates: guard.Updates) -> None:
+        self._clock, self._updates, self._block = clock, updates, _Block()
+
+    def install(self) -> None:
+        for name, wrapper in {"__enter__": self._enter, "__exit__": self._exit}.items():
+            patches.wrap(tf.GradientTape, name, functools.partial(pausing.call_untraced, wrapper))
+        patches.wrap(tf.GradientTape, "gradient", self._gradient)
+
+    def _enter(self, original: Any, tape: Any) -> Any:
+        block = self._block
+        is_free = not (here.muted or here.eager or here.in_pipeline) and tf.executing_eagerly()
+        if is_free and (block.open or not here.in_step):
+            frames = places.outward(sys._getframe())
+            caller = next(frame for frame in frames if not state.is_ours(frame.f_code.co_filename))
+            if not traces.is_machinery(caller.f_code.co_filename):
+                if not block.open:
+                    self._begin(caller)
+                block.open.append(tape)
+                block.usable.append(id(tape))
+        return original(tape)
+
+    def _begin(self, caller: FrameType) -> None:
+        block, position = self._block, loops.position(caller)
+        if self._clock.number_at(position) > self._clock.counted:
+            self._updates.check()
+        batch = here.batch if here.batch is not None else _arrays(caller)
+        known = block.step.variables if block.step else []
+        block.step, block.usable = Step(batch, position=position), []
+        block.has_trained = block.is_suspect = False
+        self._clock.begin(block.step)
+        block.step.variables = block.step.variables or known  # until its gradient shows them
+        self.record(batch)
+        here.in_step = True
+
+    def record(self, batch: Any) -> None:
+        block = self._block
+        block.evidence = Evidence(batch) if state.guarding else None
+        if block.evidence:
+            block.recording.enter_context(block.evidence.recording())
+
+    def pause(self) -> None:
+        self._block.recording.close()
+
+    def resumed(self) -> AbstractContextManager[None]:
+        """For the gradient, which is usually taken after the block."""
+        evidence = self._block.evidence if state.guarding and not here.evidence else None
+        return evidence.recording() if evidence else nullcontext()
+
+    def _exit(self, original: Any, tape: Any, *details: Any) -> Any:
+        block = self._block
+        if tape in block.open:
+            block.open.remove(tape)
+            if not block.open:
+                here.in_step = False
+                self.pause()
+                self._clock.end()
+        return original(tape, *details)
+
+    def _gradient(
+        self, original: Any, tape: Any, target: Any, sources: Any, *rest: Any, **named: Any
+    ) -> Any:
+        watched = [values.unwrap(source) for source in tf.nest.flatten(sources)]
+        trains = any(isinstance(source, tf.Variable) for source in watched)
+        if here.trace:
+            here.trace.gradients += trains
+        block = self._block
+        in_loop = id(tape) in block.usable and not here.muted and tf.executing_eagerly()
+        if in_loop and not tf_private.is_persistent(tape):
+            block.usable.remove(id(tape))
+        if in_loop and not (trains or block.open or block.has_trained):
+            self._clock.dismiss()
+        if not (trains and tf.executing_eagerly()):
+            return original(tape, target, sources, *rest, **named)
+
+        with self.resumed() if in_loop else nullcontext():
+            gradients = original(tape, target, sources, *rest, **named)
+            pairs = [
+                (gradient, variable)
+                for gradient, variable in zip(tf.nest.flatten(gradients), watched)
+                if gradient is not None and isinstance(variable, tf.Variable)
+            ]
+            if here.evidence:
+                here.evidence.add_gradients(tf.nest.flatten(target), pairs)
+        step = block.step if in_loop else here.shown if here.eager and not here.muted else None
+        if step:
+            step.loss, step.gradients = target, [*step.gradients, *pairs]
+            step.differentiated += 1
+        if step and in_loop:
+            step.variables = list({id(v): v for _, v in step.gradients}.values())
+            if not block.has_trained:
+                block.has_trained = True
+                self._clock.confirm(step)
+            self.check(tf.nest.flatten(target), pairs)
+        return gradients
+
+    def check(self, losses: list[Any], gradients: values.Pairs) -> None:
+        block = self._block
+        if not (state.guarding and (evidence := block.evidence)):
+            return
+        with state.setting(evidence=None):
+            evidence.step, evidence.outputs = state.step_number, losses
+            if has_flawed_loss := any(map(values.flaw, losses)):
+                self._updates.check(forget=False)  # an earlier tape of this step may be to blame
+                if finding := guard.judge(Facts(lambda: evidence, outputs=losses)):
+                    guard.report(finding, evidence.step)
+            # A flawed gradient is no harm yet: loss scaling makes them, and skips the update.
+            block.is_suspect |= has_flawed_loss or any(values.flaw(g) for g, _ in gradients)
+            weights = snapshot.resources(variable for _, variable in gradients)
+            if block.is_suspect or snapshot.size_of(weights) <= CHEAP:
+                self._updates.expect(evidence, weights, Snapshot(weights))
+                return
+            dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
+            self._updates.expect(evidence, snapshot.resources(dense), Snapshot())
+            if not block.usable:
+                evidence.forget_ops()
+
+
+def _arrays(frame: FrameType) -> dict[str, Any]:
+    """An eager loop's batch is among the locals that the tape's block reads."""
+    names = frame.f_locals
+    arrays = {name: v for name, v in names.items() if isinstance(v, (tf.Tensor, np.ndarray))}
+    read = loops.read_in_block(frame)
+    return {name: v for name, v in arrays.items() if name in (read or ())} or arrays

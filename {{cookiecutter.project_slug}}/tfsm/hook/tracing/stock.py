@@ -1,0 +1,146 @@
+"""Run library code untraced where none of the user's can run inside it.
+
+Nearly all of a real model's Python time is in its stock layers, its gradient and its optimizer.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+import weakref
+from collections.abc import Hashable
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from ..private import patches, pausing, tf_private
+from ..shared import state
+
+# For each layer: the ids of its attributes, and whether it was stock with those.
+_verdicts: weakref.WeakKeyDictionary[Any, tuple[list[int], bool]] = weakref.WeakKeyDictionary()
+
+
+class _Gradients:
+    are_stock = True  # until the user's code supplies one
+
+
+def install() -> None:
+    tf_private.around_custom_gradients(_note_gradient)
+    patches.wrap(tf.GradientTape, "gradient", _differentiate)
+
+
+def install_in(keras: Any) -> None:
+    optimizer = keras.optimizers.Optimizer
+    for kind in (keras.layers.Layer, keras.losses.Loss):
+        patches.wrap(kind, "__call__", functools.partial(pausing.call_untraced, _call))
+    if hasattr(optimizer, "apply"):
+        patches.wrap(optimizer, "apply", functools.partial(pausing.call_untraced, _apply))
+    else:
+        patches.wrap(optimizer, "apply_gradients", _apply_pairs, "self grads_and_vars")
+
+
+def is_stock(thing: object) -> bool:
+    """Can calling it reach no function of the user's?"""
+    waiting, seen = [thing], {id(thing)}
+    while waiting:
+        thing = waiting.pop()
+        if _has_users_class(thing) or _is_users_function(thing):
+            return False
+        for part in _parts(thing):
+            if id(part) not in seen:
+                seen.add(id(part))
+                waiting.append(part)
+    return True
+
+
+def _call(original: Any, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return _run([*arguments, *keywords.values()], original, owner, *arguments, **keywords)
+
+
+def _apply(original: Any, optimizer: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    weights = arguments[1] if len(arguments) > 1 else keywords.get("trainable_variables")
+    if not isinstance(weights, (list, tuple)):  # an iterator would be used up by looking
+        return pausing.call_traced(original, optimizer, *arguments, **keywords)
+    return _run(_constraints(weights), original, optimizer, *arguments, **keywords)
+
+
+def _apply_pairs(
+    original: Any, optimizer: Any, grads_and_vars: Any, *arguments: Any, **keywords: Any
+) -> Any:
+    pairs = list(grads_and_vars)
+    given = _constraints([weight for _, weight in pairs])
+    return pausing.call_untraced(_run, given, original, optimizer, pairs, *arguments, **keywords)
+
+
+def _constraints(weights: Any) -> list[object]:
+    return [getattr(weight, "constraint", None) for weight in weights]
+
+
+def _run(given: list[Any], original: Any, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if state.here.trace:
+        state.here.trace.layers[id(owner)] = owner
+    plain = (part is None or isinstance(part, tf.Tensor) or is_stock(part) for part in given)
+    if _is_stock_layer(owner) and all(plain):
+        return original(owner, *arguments, **keywords)
+    return pausing.call_traced(original, owner, *arguments, **keywords)
+
+
+def _is_stock_layer(layer: Any) -> bool:
+    if _has_users_class(layer) or not isinstance(layer, Hashable):
+        return False
+    attributes = list(map(id, vars(layer).values()))
+    known = _verdicts.get(layer)
+    if not known or known[0] != attributes:
+        known = _verdicts[layer] = attributes, is_stock(layer)
+    return known[1]
+
+
+def _differentiate(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    call = pausing.call_untraced if _Gradients.are_stock else pausing.call_traced
+    return call(original, *arguments, **keywords)
+
+
+def _note_gradient(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    functions = [given for given in arguments if callable(given)]
+    _Gradients.are_stock = _Gradients.are_stock and is_stock(functions[-1:])
+    return original(*arguments, **keywords)
+
+
+def _parts(thing: Any) -> list[object]:
+    """What it holds, and may call."""
+    kind = type(thing)
+    if issubclass(kind, (list, tuple, set)):
+        return list(thing)
+    if issubclass(kind, dict):
+        return list(thing.values())
+    if kind is FunctionType:
+        cells = gc.get_referents(*thing.__closure__ or ())  # an empty cell has none
+        return [*cells, *(thing.__defaults__ or ())]
+    if kind is MethodType:
+        return [thing.__func__, thing.__self__]
+    if kind is functools.partial:
+        return [thing.func, thing.args, thing.keywords]
+    if callable(thing) and not issubclass(kind, (type, ModuleType)):
+        return list(getattr(thing, "__dict__", {}).values())
+    return []
+
+
+def _is_users_function(thing: object) -> bool:
+    return type(thing) is FunctionType and state.is_users(thing.__code__.co_filename)
+
+
+def _has_users_class(thing: object) -> bool:
+    kind: type = type(thing)
+    return _is_users_class(kind)
+
+
+@functools.cache
+def _is_users_class(kind: type) -> bool:
+    """Also a library's class, if the user has replaced one of its methods."""
+    return any(
+        state.is_users(getattr(sys.modules.get(base.__module__), "__file__", None) or "<")
+        or any(map(_is_users_function, vars(base).values()))
+        for base in kind.__mro__
+    )
