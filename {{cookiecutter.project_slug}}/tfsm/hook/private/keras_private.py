@@ -9,6 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from .patches import Wrapper, wrap
+
 # Keras 2's layers count their seeds up at each call.
 SEED_COUNTER = ("_random_generator", "_seed")
 TRAINABLE = "_trainable"
@@ -55,3 +57,11 @@ def pulls_in_graph(model: Any, function: Any) -> bool:
     if model.run_eagerly or hasattr(function, "python_function"):
         return not model.run_eagerly
     return steps_per_call(model) > 1 or "get_next_as_optional" not in function.__code__.co_names
+
+
+def around_log_conversion(keras: Any, wrapper: Wrapper) -> None:
+    """Most of a callback's time. Without that name it is traced, which is only slower."""
+    places = {"python_utils": "pythonify_logs", "tf_utils": "sync_to_numpy_or_python_type"}
+    for file, name in places.items():
+        if hasattr(module := sys.modules.get(f"{keras.__name__}.src.utils.{file}"), name):
+            wrap(module, name, wrapper)

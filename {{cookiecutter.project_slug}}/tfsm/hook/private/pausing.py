@@ -61,7 +61,7 @@ def is_idle() -> bool:
     """Is the user neither stepping, nor waiting at a breakpoint in a library?"""
     if not state.job.debugger or pydevd_private.is_stepping():
         return False
-    return pydevd_private.breakpoints() is not None and not library_breakpoints()
+    return not any(map(_is_library, pydevd_private.files_with_breakpoints()))
 
 
 def library_breakpoints() -> list[str]:

@@ -17,6 +17,7 @@ from ..private import pausing, tf_private
 from ..shared import state
 
 WRITES = ("Assign", "ResourceApply", "ResourceScatter", "ResourceSparse", "Apply", "SparseApply")
+NEVER_SHOWN = {"_EagerConst", "ReadVariableOp", "Shape"}  # a report names the op that uses them
 # The names of the functions that tell more of an op.
 SCALING = ("scale_loss", "get_scaled_loss")
 BACKWARD_PASS, DIFFERENTIATING = "imperative_grad", tf_private.GRADIENT_FUNCTION
@@ -61,6 +62,12 @@ class Evidence:
         self._read()
         return [op for op in self._ops if op.kind.startswith(WRITES)]
 
+    def first_read(self, handle: Any) -> Any:
+        """The value of a variable as the step found it, or None."""
+        self._read()
+        reads = (op for op in self._ops if op.kind == "ReadVariableOp" and op.inputs[0] is handle)
+        return next((op.outputs[0] for op in reads), None)
+
     @contextmanager
     def recording(self) -> Iterator[None]:
         callback = functools.partial(pausing.call_untraced, self._on_op)
@@ -93,15 +100,17 @@ class Evidence:
     def _on_op(
         self, kind: Any, inputs: Any, _attributes: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
-        if state.here.evidence is not self or (outputs and tf.is_symbolic_tensor(outputs[0])):
+        if state.here.evidence is not self or (outputs and not hasattr(outputs[0], "numpy")):
             return
         stack: list[places.Place] = []
         telling = []
-        frame: FrameType | None = sys._getframe(1)
+        frame: FrameType | None = None if kind in NEVER_SHOWN else sys._getframe(1)
         while frame:
             code = frame.f_code
             if code.co_name in TELLING and not (stack and code.co_name == DIFFERENTIATING):
                 telling.append(frame)
+                if code.co_name == DIFFERENTIATING:  # the op that it differentiates is shown
+                    break
             if state.is_users(code.co_filename) and (place := places.of(frame)):
                 stack.append(place)
             frame = frame.f_back
@@ -118,7 +127,7 @@ class Evidence:
                         op.layer = f"{getattr(owner, 'name', '')} ({type(owner).__name__})"
                 elif differentiated := tf_private.differentiated_op(frame):
                     op.forward = self._find(*differentiated)
-                op.in_gradient |= name == BACKWARD_PASS
+                op.in_gradient |= name in (BACKWARD_PASS, DIFFERENTIATING)
                 op.scales_loss |= name in SCALING
             self.add(op)
 

@@ -20,12 +20,13 @@ from ..debugger import values
 from ..shared import diagnostics
 from ..shared.console import say_once
 from ..tracing.functions import Call
-from . import safety
+from . import safety, snapshot
+from .rerun import logged_loss
 from .safety import Unrepeatable
 from .snapshot import SMALL, Resource, Snapshot, size_of
 
 MB = 2**20
-CHEAP = 1 * MB  # variables that are saved and checked at each step, whatever the time
+CHEAP = 1 * MB  # weights that a loop of the user's has checked at each step, whatever the time
 IN_MEMORY = 32 * MB  # a greater snapshot goes to disk
 KEPT_BATCHES = 64 * MB
 TIME_SHARE = 0.025
@@ -89,6 +90,7 @@ class Journal:
         self.entries: list[Entry] = []
         self.used: dict[int, Resource] = {}
         self.written: dict[int, Resource] = {}
+        self.last_used: list[Resource] | None = None
         self.size = 0  # of the batches and outside writes
         self.checked = 0  # how many entries the guard has seen the weights after
         self.closed = ""  # why no later call can be reached from this snapshot
@@ -148,13 +150,11 @@ class Recorder(threading.local):
 
     def is_due(self, call: Call, written: list[Resource]) -> bool:
         """Should this call begin a new journal?"""
-        size, journal = size_of(written), self.journal
+        journal = self.journal
         if not journal or journal.size > KEPT_BATCHES or self._budget.allows():
             return True
-        if size <= CHEAP and size_of(journal.written.values()) <= CHEAP:
-            return True
         if safety.effects(call.trace, call.graph).beyond_variables:
-            return size <= IN_MEMORY
+            return size_of(written) <= IN_MEMORY
         return bool(journal.closed or journal.lost) and self._budget.allows(on_credit=3)
 
     def begin(self, base: Snapshot | None = None) -> Journal:
@@ -170,12 +170,14 @@ class Recorder(threading.local):
     def record(self, journal: Journal, call: Call, step: int, batch: Any) -> Entry:
         """Ahead of the call, unless the journal was begun with the snapshot from before it."""
         used, written = safety.variables(call)
-        new = [resource for resource in written if resource.key not in journal.base]
-        if new and not (journal.closed or journal.lost):
-            self._save(journal, new)
-        journal.used.update((resource.key, resource) for resource in used)
-        journal.written.update((resource.key, resource) for resource in written)
-        for other in list(self._all):
+        if journal.last_used is not used:  # as a rule it is the same graph, with nothing new
+            journal.last_used = used
+            new = [resource for resource in written if resource.key not in journal.base]
+            if new and not (journal.closed or journal.lost):
+                self._save(journal, new)
+            journal.used.update((resource.key, resource) for resource in used)
+            journal.written.update((resource.key, resource) for resource in written)
+        for other in list(self._all) if len(self._all) > 1 else ():
             for resource in written if other is not journal else ():
                 other.on_write(resource.key)
         entry = journal.append(call, step, batch)
@@ -195,10 +197,11 @@ class Recorder(threading.local):
 
 
 def kept_outputs(result: Any) -> list[Any]:
-    return [leaf for leaf in values.leaves(result) if leaf.shape.num_elements() <= KEPT_VALUES]
+    leaves = logged_loss(result) or values.leaves(result)
+    return [leaf for leaf in leaves if leaf.shape.num_elements() <= KEPT_VALUES]
 
 
 def _bytes(tensor: Any) -> int:
-    if tensor.dtype == tf.string:
+    if (dtype := tensor.dtype) is tf.string:
         return int(tf.reduce_sum(tf.strings.length(tensor)))
-    return int((tensor.shape.num_elements() or 0) * tensor.dtype.size)
+    return int((tensor.shape.num_elements() or 0) * snapshot.item_size(dtype))

@@ -40,6 +40,7 @@ LASTING = {
     "writes a file": ("WriteFile", "Save"),
 }
 FILE_WORDS = ("open", "save", "savez", "savetxt", "savefig", "to_csv", "write_text", "write_bytes")
+Variables = tuple[list[Resource], list[Resource]]  # those that a call uses, and those it writes
 
 
 class Unrepeatable(Exception):
@@ -49,6 +50,7 @@ class Unrepeatable(Exception):
 class Effects:
     def __init__(self, trace: Trace, graph: Any) -> None:
         self._trace, self._graph = trace, graph
+        self.variables: Variables | None = None
         # What the graph froze. Only a stop has use for it.
         slots = PythonState(trace).slots if state.job.debugger and trace.is_users else {}
         self.frozen = {key: s.value for key, s in slots.items() if isinstance(s.value, PLAIN)}
@@ -82,7 +84,7 @@ class Effects:
                 return f"uses `{name}` at {places[0]}"
         return ""
 
-    @property
+    @functools.cached_property
     def beyond_variables(self) -> str:
         """With none of these, the graph itself can run again."""
         return self.lasts or self.draws or self.calls_python or self.prints
@@ -118,16 +120,19 @@ def effects(trace: Trace, graph: Any) -> Effects:
     return trace.effects
 
 
-def variables(call: Call) -> tuple[list[Resource], list[Resource]]:
-    """Those that the call uses, and those of them that it writes."""
+def variables(call: Call) -> Variables:
     if call.graph is None:
         return [], []
     known = effects(call.trace, call.graph)
-    by_key = known.captured
-    if any(getattr(tensor, "dtype", None) == tf.resource for tensor in call.inputs):
-        leaves = tf.nest.flatten((call.arguments, call.keywords))
-        given = snapshot.resources(leaf for leaf in leaves if isinstance(leaf, tf.Variable))
-        by_key = {**by_key, **{resource.key: resource for resource in given}}
+    if not any(getattr(tensor, "dtype", None) is tf.resource for tensor in call.inputs):
+        known.variables = known.variables or _sort_out(call, known, known.captured)
+        return known.variables
+    leaves = tf.nest.flatten((call.arguments, call.keywords))
+    given = snapshot.resources(leaf for leaf in leaves if isinstance(leaf, tf.Variable))
+    return _sort_out(call, known, {**known.captured, **{r.key: r for r in given}})
+
+
+def _sort_out(call: Call, known: Effects, by_key: dict[int, Resource]) -> Variables:
     inputs = enumerate([*call.inputs, *call.captured])
     used = [(index, by_key[id(handle)]) for index, handle in inputs if id(handle) in by_key]
     return [r for _, r in used], [r for index, r in used if index not in known.read_only]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
@@ -31,7 +32,7 @@ class Resource:
     def key(self) -> int:
         return id(self.handle)
 
-    @property
+    @functools.cached_property
     def is_weight(self) -> bool:
         return bool(
             self.variable is not None and self.variable.trainable and self.dtype.is_floating
@@ -72,8 +73,13 @@ def size_of(things: Iterable[Resource]) -> int:
     return sum(resource.size for resource in things)
 
 
+@functools.cache
+def item_size(dtype: Any) -> int:
+    return int(dtype.size) if dtype.is_numpy_compatible else 8
+
+
 def _size(dtype: Any, shape: Any) -> int:
-    return int((shape.num_elements() or 0) * (dtype.size if dtype.is_floating else 8))
+    return int(shape.num_elements() or 0) * item_size(dtype)
 
 
 @dataclass(frozen=True)

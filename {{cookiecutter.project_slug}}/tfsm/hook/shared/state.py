@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from .job import Job
@@ -75,15 +73,18 @@ def is_early() -> bool:
     return step_number + (not here.in_step) < job.from_step
 
 
-@contextmanager
-def setting(**values: Any) -> Iterator[None]:
+class setting:  # not by @contextmanager, which takes thrice as long at each step
     """Set fields of `here` for the length of a block."""
-    earlier = {name: getattr(here, name) for name in values}
-    here.__dict__.update(values)
-    try:
-        yield
-    finally:
-        here.__dict__.update(earlier)
+
+    def __init__(self, **values: Any) -> None:
+        self._values = values
+
+    def __enter__(self) -> None:
+        self._earlier = {name: getattr(here, name) for name in self._values}
+        here.__dict__.update(self._values)
+
+    def __exit__(self, *_: object) -> None:
+        here.__dict__.update(self._earlier)
 
 
 @functools.cache

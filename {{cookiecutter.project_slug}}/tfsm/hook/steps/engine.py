@@ -41,7 +41,7 @@ class Engine:
             if all(keras.Model is not known for known in self._kerases):
                 self._kerases.append(keras.Model)
                 with feature("stepwise fit()"):
-                    fit.install_in(keras, after_fit=self.graphs.checks.catch_up_all)
+                    fit.install_in(keras, before_epoch_ends=self.graphs.checks.catch_up_all)
                 with feature("weights' names"):
                     names.install_in(keras)
                 if state.job.debugger:

@@ -20,31 +20,25 @@ from .counting import Step
 FUNCTIONS = {"fit": "train_function", "evaluate": "test_function", "predict": "predict_function"}
 
 
-def install_in(keras: Any, after_fit: Callable[[], None]) -> None:
+def install_in(keras: Any, before_epoch_ends: Callable[[], None]) -> None:
+    def end_epoch(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        before_epoch_ends()  # and so before a callback saves the weights
+        return original(*arguments, **keywords)
+
+    patches.wrap(keras.callbacks.CallbackList, "on_epoch_end", end_epoch)
     for phase, name in FUNCTIONS.items():
-        patches.wrap(keras.Model, phase, functools.partial(_in_phase, phase, after_fit))
+        patches.wrap(keras.Model, phase, functools.partial(_in_phase, phase))
         patches.wrap(keras.Model, f"make_{name}", functools.partial(_make, name))
 
 
-def _in_phase(
-    phase: str,
-    after_fit: Callable[[], None],
-    original: Any,
-    model: Any,
-    /,
-    *rest: Any,
-    **named: Any,
-) -> Any:
+def _in_phase(phase: str, original: Any, model: Any, /, *rest: Any, **named: Any) -> Any:
     shown = None
     if phase != "fit":
         batch = values.Unknown(f"{phase}() has none in hand")
         shown = Step(batch, number=state.step_number, unknown=f"{phase}() takes no training step")
         shown.variables = pausing.call_untraced(lambda: model.trainable_weights)
     with state.setting(phase=phase, shown=shown, batch=None, turn=None):
-        result = original(model, *rest, **named)
-    if phase == "fit":
-        after_fit()
-    return result
+        return original(model, *rest, **named)
 
 
 def _make(name: str, original: Any, model: Any, /, *arguments: Any, **keywords: Any) -> Any:

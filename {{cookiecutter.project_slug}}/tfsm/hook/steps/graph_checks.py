@@ -1,7 +1,7 @@
 """Gather the facts of a step that ran as a graph.
 
-Its loss is looked at each time. Large weights are looked at now and then, and a replay then finds
-the step that damaged them.
+Its loss is looked at each time. Where that would be slow, the weights are looked at only now and
+then, and a replay then finds the step that damaged them.
 """
 
 from __future__ import annotations
@@ -37,7 +37,8 @@ class Checks:
         harmless = self._harmless.setdefault(entry.call.trace, set())
         outputs = dict(enumerate([] if losses else values.leaves(result)))
         flawed = {i: v for i, v in outputs.items() if i not in harmless and values.flaw(v)}
-        is_cheap = snapshot.size_of(journal.written.values()) <= CHEAP
+        # A late stop would show the locals of a later iteration, of which fit() has none.
+        is_cheap = not state.here.turn and snapshot.size_of(journal.written.values()) <= CHEAP
         is_last_chance = bool(journal.closed or entry.problem)
         if flawed or is_cheap or is_last_chance or any(map(values.flaw, losses)):
             if flawed:

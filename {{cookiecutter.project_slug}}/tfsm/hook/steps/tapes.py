@@ -148,7 +148,9 @@ class Tapes:
             block.is_suspect |= has_flawed_loss or any(values.flaw(g) for g, _ in gradients)
             weights = snapshot.resources(variable for _, variable in gradients)
             if block.is_suspect or snapshot.size_of(weights) <= CHEAP:
-                self._updates.expect(evidence, weights, Snapshot(weights))
+                self._updates.expect(
+                    evidence, weights, Snapshot(weights if block.is_suspect else ())
+                )
                 return
             dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
             self._updates.expect(evidence, snapshot.resources(dense), Snapshot())

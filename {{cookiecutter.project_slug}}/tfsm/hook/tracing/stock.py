@@ -10,13 +10,15 @@ import gc
 import sys
 import weakref
 from collections.abc import Hashable
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import tensorflow as tf
 
-from ..private import patches, pausing, tf_private
+from ..debugger import places
+from ..private import keras_private, patches, pausing, pydevd_private, tf_private
 from ..shared import state
+from . import traces
 
 # For each layer: the ids of its attributes, and whether it was stock with those.
 _verdicts: weakref.WeakKeyDictionary[Any, tuple[list[int], bool]] = weakref.WeakKeyDictionary()
@@ -35,6 +37,12 @@ def install_in(keras: Any) -> None:
     optimizer = keras.optimizers.Optimizer
     for kind in (keras.layers.Layer, keras.losses.Loss):
         patches.wrap(kind, "__call__", functools.partial(pausing.call_untraced, _call))
+    for name in ("on_train_batch_begin", "on_train_batch_end"):
+        callbacks = functools.partial(pausing.call_untraced, _call_back)
+        patches.wrap(keras.callbacks.CallbackList, name, callbacks)
+    for name in ("assign", "assign_add", "assign_sub") if hasattr(keras, "Variable") else ():
+        patches.wrap(keras.Variable, name, pausing.call_untraced)
+    keras_private.around_log_conversion(keras, pausing.call_untraced)
     if hasattr(optimizer, "apply"):
         patches.wrap(optimizer, "apply", functools.partial(pausing.call_untraced, _apply))
     else:
@@ -59,6 +67,12 @@ def _call(original: Any, owner: Any, /, *arguments: Any, **keywords: Any) -> Any
     return _run([*arguments, *keywords.values()], original, owner, *arguments, **keywords)
 
 
+def _call_back(original: Any, callbacks: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if _has_breakpoint_in_a_function():
+        return pausing.call_traced(original, callbacks, *arguments, **keywords)
+    return original(callbacks, *arguments, **keywords)
+
+
 def _apply(original: Any, optimizer: Any, /, *arguments: Any, **keywords: Any) -> Any:
     weights = arguments[1] if len(arguments) > 1 else keywords.get("trainable_variables")
     if not isinstance(weights, (list, tuple)):  # an iterator would be used up by looking
@@ -81,10 +95,39 @@ def _constraints(weights: Any) -> list[object]:
 def _run(given: list[Any], original: Any, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if state.here.trace:
         state.here.trace.layers[id(owner)] = owner
+    elif _is_passed_over() or not _has_breakpoint_in_a_function():
+        return original(owner, *arguments, **keywords)
     plain = (part is None or isinstance(part, tf.Tensor) or is_stock(part) for part in given)
     if _is_stock_layer(owner) and all(plain):
         return original(owner, *arguments, **keywords)
     return pausing.call_traced(original, owner, *arguments, **keywords)
+
+
+def _is_passed_over() -> bool:
+    """Before --from-step, and after the first step, in which `build` may stop."""
+    return state.here.in_step and 1 < state.step_number < state.job.from_step
+
+
+def _has_breakpoint_in_a_function() -> bool:
+    """Or anywhere else that a call may lead to. The script's own top level is no such place."""
+    table = pydevd_private.breakpoints()
+    script, lines = _top_level()
+    return table is None or any(file != script or not at <= lines for file, at in table.items())
+
+
+@functools.cache
+def _top_level() -> tuple[str, set[int]]:
+    file = getattr(sys.modules["__main__"], "__file__", "")
+    frames = [f for f in places.outward(sys._getframe()) if f.f_code.co_filename == file]
+    if not frames or frames[-1].f_code.co_name != "<module>":  # on another thread
+        return "", set()
+    script, inner = traces.Trace(), traces.Trace()
+    script.add_code(frames[-1].f_code)
+    for constant in frames[-1].f_code.co_consts:
+        if isinstance(constant, CodeType):
+            inner.add_code(constant, nested=True)
+    file = state.canonical(file)
+    return file, script.lines[file] - inner.lines.get(file, set())
 
 
 def _is_stock_layer(layer: Any) -> bool:
