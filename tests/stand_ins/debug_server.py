@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 RUN, SUSPENDED, RESUME, STEP_INTO, STEP_OVER = 101, 105, 106, 107, 108
 SET_BREAKPOINT, REMOVE_BREAKPOINT, EVALUATE, GET_FRAME, ON_EXCEPTION = 111, 112, 113, 114, 122
-LIST_THREADS, VERSION = 102, 501
+LIST_THREADS, GET_VARIABLE, CHANGE_VARIABLE, VERSION = 102, 110, 117, 501
 PATIENCE = 60
 
 
@@ -67,7 +67,15 @@ class Stop:
 
     def variables(self):
         reply = self._connection.ask(GET_FRAME, self._thread, self._frame, "FRAME", 0)
-        return {unquote(var.get("name")): _shown(var) for var in ET.fromstring(reply).iter("var")}
+        return _listed(reply)
+
+    def open(self, *path):
+        """Expand a value in the Variables pane."""
+        reply = self._connection.ask(GET_VARIABLE, self._thread, self._frame, "FRAME", 0, *path)
+        return _listed(reply)
+
+    def set_value(self, name, expression):
+        self._connection.ask(CHANGE_VARIABLE, self._thread, self._frame, "FRAME", name, expression)
 
     def resume(self):
         self._connection.send(RESUME, self._thread)
@@ -77,6 +85,10 @@ class Stop:
 
     def step_into(self):
         self._connection.send(STEP_INTO, self._thread)
+
+
+def _listed(reply):
+    return {unquote(var.get("name")): _shown(var) for var in ET.fromstring(reply).iter("var")}
 
 
 def _shown(var):

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -47,6 +48,11 @@ def start(folder, script, *breakpoints, tensorflow="2.21", debug=True, cold=Fals
     else:
         command = [sys.executable, "-IS", forker.__file__, "run", _forker(tensorflow)[0]]
     return Launch([*command, folder / "job.json"], ide, env=_environment())
+
+
+def results(run):
+    """Of each scenario, once the run has ended well."""
+    return dict(re.findall(r"Result of (\w+): (.*)", run.ends(0).output))
 
 
 def _environment(*path):

@@ -38,26 +38,53 @@ _OLD_NAMES = {
     "tfsm.hook.keras_private": [".hook.private.keras_private"],
     "tfsm.hook.lifeline": [".hook.boot.lifeline"],
     "tfsm.hook.nan": [".hook.rules.nan"],
-    "tfsm.hook.nan.eager_guard": [".hook.rules.nan.eager_guard"],
+    "tfsm.hook.nan.eager_guard": [".hook.retired.steps"],
     "tfsm.hook.nan.evidence": [".hook.replay.evidence"],
-    "tfsm.hook.nan.graph_guard": [".hook.rules.nan.graph_guard"],
-    "tfsm.hook.nan.origin": [".hook.rules.nan.origin"],
-    "tfsm.hook.nan.session_guard": [".hook.rules.nan.session_guard"],
-    "tfsm.hook.nan.values": [".hook.replay.values"],
-    "tfsm.hook.pipelines": [".hook.tracing.pipelines"],
+    "tfsm.hook.nan.graph_guard": [".hook.retired.steps"],
+    "tfsm.hook.nan.origin": [".hook.rules.nan"],
+    "tfsm.hook.nan.session_guard": [".hook.retired.steps", ".hook.steps.session_step"],
+    "tfsm.hook.nan.values": [".hook.debugger.values"],
+    "tfsm.hook.pipelines": [".hook.replay.pipelines"],
     "tfsm.hook.places": [".hook.debugger.places"],
+    "tfsm.hook.private.keras_private": [".hook.private.keras_private", ".hook.retired.steps"],
+    "tfsm.hook.private.pydevd_private": [".hook.private.pydevd_private", ".hook.private.pausing"],
     "tfsm.hook.pydevd_private": [".hook.private.pydevd_private"],
-    "tfsm.hook.rounding": [".hook.replay.rounding"],
+    "tfsm.hook.replay.evidence": [".hook.replay.evidence", ".hook.replay.rerun"],
+    "tfsm.hook.replay.rounding": [".hook.retired.functions"],
+    "tfsm.hook.replay.values": [
+        ".hook.debugger.values",
+        ".hook.replay.names",
+        ".hook.retired.functions",
+    ],
+    "tfsm.hook.rounding": [".hook.retired.functions"],
+    "tfsm.hook.rules.nan": [".hook.rules.nan", ".hook.retired.steps"],
+    "tfsm.hook.rules.nan.eager_guard": [".hook.retired.steps"],
+    "tfsm.hook.rules.nan.graph_guard": [".hook.retired.steps"],
+    "tfsm.hook.rules.nan.origin": [".hook.rules.nan"],
+    "tfsm.hook.rules.nan.session_guard": [".hook.retired.steps", ".hook.steps.session_step"],
     "tfsm.hook.runner": [".hook.boot.runner"],
     "tfsm.hook.sessions": [".hook.steps.compat_v1"],
     "tfsm.hook.state": [".hook.shared.state"],
-    "tfsm.hook.steps": [".hook.steps", ".hook.steps.counting", ".hook.shared.state"],
+    "tfsm.hook.steps": [
+        ".hook.steps",
+        ".hook.steps.counting",
+        ".hook.shared.state",
+        ".hook.retired.steps",
+    ],
+    "tfsm.hook.steps.counting": [".hook.steps.counting", ".hook.retired.steps"],
+    "tfsm.hook.steps.view": [".hook.steps.view", ".hook.retired.steps"],
     "tfsm.hook.stops": [".hook.debugger.stops"],
     "tfsm.hook.supervisor": [".hook.boot.supervisor", ".hook.boot.stopper"],
     "tfsm.hook.tf_features": [".hook.boot.tf_features"],
     "tfsm.hook.tf_private": [".hook.private.tf_private"],
     "tfsm.hook.traces": [".hook.tracing.traces"],
-    "tfsm.hook.variables_pane": [".hook.debugger.variables_pane", ".hook.steps.view"],
+    "tfsm.hook.tracing.functions": [".hook.tracing.functions", ".hook.retired.functions"],
+    "tfsm.hook.tracing.pipelines": [".hook.replay.pipelines"],
+    "tfsm.hook.variables_pane": [
+        ".hook.debugger.variables_pane",
+        ".hook.steps.view",
+        ".hook.retired.steps",
+    ],
     "tfsm.hook.warm": [".hook.boot.preload"],
     "tfsm.hyperparameters": [".project.hyperparameters"],
     "tfsm.ide.run_configs": [".ide.run_configs", ".ide.mappings"],
@@ -86,22 +113,26 @@ _OLD_NAMES = {
 class _OldNameLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         """An old name gives the module itself, so a change through either name shows in both."""
-        old = self.name
-        successor, *others = _OLD_NAMES[old]
-        if f"tfsm{successor}" == old:
+        successor = _OLD_NAMES[self.name][0]
+        if f"tfsm{successor}" == self.name:
             super().exec_module(module)
         else:
-            module = sys.modules[old] = importlib.import_module(successor, "tfsm")
+            module = sys.modules[self.name] = importlib.import_module(successor, "tfsm")
+        aliases = [old for old, homes in _OLD_NAMES.items() if homes[0] == successor]
+        others = [other for old in aliases for other in _OLD_NAMES[old][1:]]
+        children = {n.rpartition(".")[2]: n for n in _OLD_NAMES if n.rpartition(".")[0] in aliases}
+        if children:  # it was a package
+            vars(module).setdefault("__path__", [])
 
         def find_elsewhere(name: str) -> object:
-            if f"{old}.{name}" in _OLD_NAMES:
-                return importlib.import_module(f"{old}.{name}")
+            if name in children:
+                return importlib.import_module(children[name])
             # `from package import submodule` asks here first, and must not import the others.
             is_submodule = PathFinder.find_spec(name, vars(module).get("__path__", []))
             for other in () if name.startswith("__") or is_submodule else others:
                 if name in vars(home := importlib.import_module(other, "tfsm")):
                     return vars(home)[name]
-            raise AttributeError(f"module {old!r} has no attribute {name!r}")
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
 
         vars(module)["__getattr__"] = find_elsewhere
 

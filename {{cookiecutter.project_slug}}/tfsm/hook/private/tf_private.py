@@ -52,6 +52,13 @@ def around_autograph_calls(wrapper: Wrapper) -> None:
     wrap(_module("autograph.impl.api"), "converted_call", wrapper, "f args kwargs")
 
 
+def rebound(function: Any) -> Any:
+    """A method that is a tf.function is bound to a weak stand-in for its object."""
+    owner = getattr(function, "__self__", None)
+    is_stand_in = type(owner).__name__ == "TfMethodTarget"
+    return function.__func__.__get__(function.__self__.target) if is_stand_in else function
+
+
 def around_replicas(wrapper: Wrapper) -> None:
     """The original gives each replica a thread, in turn."""
     wrap(_module("distribute.mirrored_run"), "_call_for_each_replica", wrapper, "distribution fn")
@@ -215,8 +222,10 @@ def type_of(handle: Any) -> tuple[Any, Any] | None:
 
 def container(variable: Any) -> Any:
     """The variable that spans the replicas, if this is one replica's."""
-    whole = getattr(variable, "_distributed_container", lambda: None)()
-    return variable if whole is None else whole
+    for holder in (variable, getattr(variable, "_handle", None)):
+        if (whole := getattr(holder, "_distributed_container", lambda: None)()) is not None:
+            return whole
+    return variable
 
 
 def is_persistent(tape: Any) -> bool:

@@ -35,7 +35,7 @@ class Stage:
     def __init__(self, function: Callable[..., Any], name: str, source: Any, graph: Any) -> None:
         self.function, self.name, self.source, self.graph = function, name, source, graph
         self.trace = traces.of(graph) or traces.Trace()
-        self.trace.held[id(function)] = function
+        self.trace.hold(function)
         self.switch: Any = None
         self._stays_eager = functions.always_eager()
         self._one_at_a_time = threading.Lock()  # a parallel map's elements share its Python state

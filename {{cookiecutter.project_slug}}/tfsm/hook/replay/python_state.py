@@ -55,12 +55,12 @@ class PythonState:
         self.streams: list[str] = []  # the names of files and iterators, which cannot be put back
         self.mentions = Mentions(trace.codes)
         self._globals = {id(names): names for names in trace.codes.values()}
-        self._roots = [*trace.held.values(), *others]
+        self._roots = [*trace.held, *others]
         known = -1
         while known != len(self.mentions.codes):  # a function that is found adds its own names
             known = len(self.mentions.codes)
             self._walk()
-        for layer in trace.layers.values():
+        for layer in list(trace.layers.values()):
             self._add_settings(layer)
 
     def changed(self) -> list[Slot]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
@@ -21,6 +21,8 @@ from .tapes import Tapes
 
 
 class Engine:
+    installed: ClassVar[Engine | None] = None
+
     def __init__(self, on_reaching_from_step: Callable[[], None] = lambda: None) -> None:
         self.clock, self.updates = Clock(on_reaching_from_step), Updates()
         self.graphs = Graphs(self.clock, self.updates)
@@ -28,13 +30,14 @@ class Engine:
         self._kerases: list[Any] = []
 
     def install(self) -> None:
-        functions.install(self.graphs)
+        functions.hand_calls_to(self.graphs)
         self.tapes.install()
         tf_private.around_writes(self._write)
         isolation.install()
         if state.job.debugger:
             with feature("untraced gradients"):
                 stock.install()
+        Engine.installed = self
 
     def install_in_keras(self) -> None:
         for keras in keras_private.imported():

@@ -99,12 +99,14 @@ _known_trainers: dict[ast.AST, frozenset[object]] = {}
 
 
 def _trainers(scope: Any, frame: FrameType) -> frozenset[object]:
-    """What trains in its body, outside any loop there: functions by their code, or itself."""
+    """What trains in its body, outside any loop there: functions by their name, or itself."""
     if scope not in _known_trainers:
         nodes = [node for statement in scope.body for node in _outside_loops(statement)]
         words = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
-        codes = filter(None, (_code_named(word, frame) for word in words))
-        found: set[object] = {code for code in codes if _train(_words(code, frame, depth=2))}
+        codes = {word: code for word in words if (code := _code_named(word, frame))}
+        found: set[object] = {
+            w for w, code in codes.items() if _train(_words(code, frame, depth=2))
+        }
         _known_trainers[scope] = frozenset(found | ({scope} if _train(words) else set()))
     return _known_trainers[scope]
 

@@ -73,6 +73,10 @@ class Tapes:
         self.record(batch)
         here.in_step = True
 
+    @property
+    def evidence(self) -> Evidence | None:
+        return self._block.evidence
+
     def record(self, batch: Any) -> None:
         block = self._block
         block.evidence = Evidence(batch) if state.guarding else None

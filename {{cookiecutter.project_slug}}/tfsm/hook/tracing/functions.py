@@ -67,7 +67,7 @@ class Engine(Protocol):
     def tracing_failed(self, call: Call) -> None: ...
 
 
-def install(engine: Engine) -> None:
+def hand_calls_to(engine: Engine) -> None:
     call = functools.partial(pausing.call_untraced, _call, engine)
     trace = functools.partial(pausing.call_untraced, _trace)
     rewrite = functools.partial(pausing.call_untraced, _rewrite)
@@ -181,7 +181,7 @@ def _trace(original: Any, name: str, python_func: Any, *arguments: Any, **keywor
             gc.enable()
         if call and call.graph is None:
             call.trace = trace
-            trace.held[id(call.function)] = call.function.python_function
+            trace.hold(call.function.python_function)
         if outer:
             outer.include(trace)
     if call:
@@ -203,7 +203,7 @@ def _rewrite(original: Any, entity: Any, *arguments: Any, **keywords: Any) -> An
     if here.trace and not traces.is_machinery(code.co_filename):
         here.trace.add_code(code, nested=True, names=entity.__globals__)
         if state.is_users(code.co_filename):
-            here.trace.held[id(entity)] = entity
+            here.trace.hold(getattr(entity, "__func__", entity))
             places.rewritten.update(tf_private.rewritten_lines(rewritten))
             places.rewritten_files.add(rewritten.__code__.co_filename)
     return rewritten
@@ -215,10 +215,10 @@ def _call_rewritten(
     """No breakpoint can hit in AutoGraph's copy, which Keras 2 uses even in eager mode."""
     code = getattr(function, "__code__", None)
     if code and tf.executing_eagerly():
-        return function(*arguments, **keywords or {})
+        return tf_private.rebound(function)(*arguments, **keywords or {})
     if code and state.job.symbolic_stops and (place := traces.breakpoint_in(code)):
         try:
-            return function(*arguments, **keywords or {})
+            return tf_private.rebound(function)(*arguments, **keywords or {})
         except tf.errors.OperatorNotAllowedInGraphError as error:
             diagnostics.note("Could not trace a function without AutoGraph", error)
             say_once(f"The function at {place} branches on a tensor: symbolic stops end there.")

@@ -36,8 +36,9 @@ class Trace:
         self.graphs: list[Any] = []  # its own, and those inside it
         # Where the user's code can have found the Python values that the graph froze.
         self.codes: dict[CodeType, dict[str, Any]] = {}  # each with its globals
-        self.held: dict[int, object] = {}  # by id
-        self.layers: dict[int, object] = {}  # also losses and optimizers
+        self._held: dict[int, Callable[[], object]] = {}  # by id
+        # By id. Losses and optimizers are among them.
+        self.layers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         # Makes an edit of those values count, and gives the words that say how.
         self.on_edit: Callable[[], str] | None = None
         self.effects: Effects | None = None
@@ -50,6 +51,16 @@ class Trace:
     @property
     def trains(self) -> bool:
         return self.gradients > 0
+
+    @property
+    def held(self) -> list[object]:
+        return [reference() for reference in self._held.values()]
+
+    def hold(self, thing: object) -> None:
+        """Weakly where it can be, or a graph would keep the object that owns it alive."""
+        self._held[id(thing)] = (
+            weakref.ref(thing) if type(thing).__weakrefoffset__ else lambda: thing
+        )
 
     def add_code(
         self, code: CodeType, nested: bool = False, names: dict[str, Any] | None = None
@@ -71,7 +82,7 @@ class Trace:
         self.gradients += other.gradients
         self.graphs += other.graphs
         self.codes.update(other.codes)
-        self.held.update(other.held)
+        self._held.update(other._held)
         self.layers.update(other.layers)
 
     def breakpoint(self) -> str:
@@ -129,8 +140,9 @@ def _noting(trace: Trace) -> Iterator[Trace]:
         elif not runs_once(frame):
             trace.add_code(code, names=frame.f_globals)
             if state.is_users(file) or file in places.rewritten_files:
-                given = frame.f_locals.values()
-                trace.held.update({id(v): v for v in given if not isinstance(v, tf.Tensor)})
+                for given in frame.f_locals.values():
+                    if not isinstance(given, tf.Tensor):
+                        trace.hold(given)
             else:
                 seen.add(id(code))
 
