@@ -46,10 +46,18 @@ def one_step_per_call(model: Any) -> Iterator[None]:
             steps.assign(count)
 
 
-def on_batch(function: Any) -> Callable[[Any], Any]:
+def on_batch(function: Any, steps: int = 1) -> Callable[[Any], Any]:
     """Turn Keras's function of an iterator into one of a batch."""
     inner = getattr(function, "python_function", function)  # Keras 2's is a tf.function
-    return lambda batch: inner(iter([batch]))
+
+    def run(batch: Any) -> Any:
+        # Keras 2 loops over several steps with AutoGraph, which first traces one for a trial.
+        if steps > 1 and inner is not function and not tf.executing_eagerly():
+            with tf.__internal__.FuncGraph("trial").as_default():
+                inner(iter([batch]))
+        return inner(iter([batch]))
+
+    return run
 
 
 def pulls_in_graph(model: Any, function: Any) -> bool:

@@ -65,7 +65,7 @@ class _Stepwise:
 
     def __init__(self, model: Any, function: Any) -> None:
         self._model, self._function = model, function
-        self._on_batch = keras_private.on_batch(function)
+        self._on_batch = keras_private.on_batch(function, keras_private.steps_per_call(model))
         self._traced: list[tuple[Any, Callable[[Any], Any]]] = []  # each with the dataset's shapes
 
     def __call__(self, iterator: Any) -> Any:
