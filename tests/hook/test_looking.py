@@ -67,6 +67,7 @@ def test_the_loss_and_gradients_are_the_steps_own_in_it_and_after_it(play):
     assert len(set(seen["call"])) == 3
     assert seen["call"] == seen["on_train_batch_end"]
     assert results(run) == results(play(LOOKING, "train", debug=False))
+    assert "tfsm: " not in run.output
 
 
 @ONE_TENSORFLOW

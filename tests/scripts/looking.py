@@ -13,7 +13,11 @@ class Net(keras.Model):
         )
 
     def call(self, x):
-        return self.high(self.low(x))  # at: model
+        hidden = self.low(x)
+        self.add_loss(tf.reduce_sum(hidden**2))
+        if hasattr(keras, "random"):
+            hidden += keras.random.normal(tf.shape(hidden))
+        return self.high(hidden)  # at: model
 
 
 class Watch(keras.callbacks.Callback):

@@ -92,7 +92,7 @@ def _listed(reply):
 
 
 def _shown(var):
-    return unquote(var.get("value", "")).removeprefix(f"{unquote(var.get('type'))}: ")
+    return unquote(var.get("value", "")).removeprefix(f"{unquote(var.get('type', ''))}: ")
 
 
 class DebugServer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,6 +21,29 @@ def imported() -> list[Any]:
     modules = (sys.modules.get(name) for name in ("keras", "tf_keras"))
     loaded: list[Any] = [module for module in modules if hasattr(module, "Model")]
     return [keras for keras in loaded if keras.backend.backend() == "tensorflow"]
+
+
+def threads_settings() -> Callable[[], None]:
+    """Keras 3 keeps these for each thread. Give what hands this one's to another."""
+    module = sys.modules.get("keras.src.backend.common.global_state")
+    names = getattr(getattr(module, "GLOBAL_STATE_TRACKER", None), "__dict__", {})
+    kept = {
+        name: names[name] for name in ("global_seed_generator", "dtype_policy") if name in names
+    }
+    return lambda: vars(module.GLOBAL_STATE_TRACKER).update(kept) if module and kept else None
+
+
+@contextmanager
+def keeping_losses(layers: Iterable[Any]) -> Iterator[None]:
+    """Those of `add_loss`, which the next call of a Keras 3 model clears."""
+    held = (vars(layer).get(name) for layer in layers for name in ("_losses", "_loss_ids"))
+    kept: list[tuple[Any, Any]] = [(x, x.copy()) for x in held if isinstance(x, (list, set))]
+    try:
+        yield
+    finally:
+        for items, copy in kept:
+            items.clear()
+            (items.update if isinstance(items, set) else items.extend)(copy)
 
 
 def is_coordinated(model: Any) -> bool:

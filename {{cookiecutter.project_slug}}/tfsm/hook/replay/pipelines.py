@@ -13,7 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..debugger import failures, missed
-from ..private import pausing, pydevd_private, tf_private
+from ..private import keras_private, pausing, pydevd_private, tf_private
 from ..private.patches import feature
 from ..shared import diagnostics, state, timeouts
 from ..tracing import functions, traces
@@ -37,6 +37,7 @@ class Stage:
         self.trace = traces.of(graph) or traces.Trace()
         self.trace.hold(function)
         self.switch: Any = None
+        self._take_keras_settings = keras_private.threads_settings()
         self._stays_eager = functions.always_eager()
         self._one_at_a_time = threading.Lock()  # a parallel map's elements share its Python state
 
@@ -62,6 +63,7 @@ class Stage:
             )
 
     def run_eagerly(self, element: Any) -> Any:
+        self._take_keras_settings()
         with state.setting(eager=True):
             return pausing.call_traced(tf_private.call_on_element, self.function, element)
 

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, redi
 from typing import Any
 
 from ..debugger import values
-from ..private import pausing, tf_private
+from ..private import keras_private, pausing, tf_private
 from ..shared import diagnostics, state
 from ..shared.console import say_once
 from ..tracing.functions import Call
@@ -171,7 +171,8 @@ def glance(call: Call, to_the_end: bool) -> Evidence:
     evidence = _Glance(None)
     evidence.ends_early = not to_the_end and call.trace.gradients == 1
     # In another thread, out of sight of the tape and the replica that may be open in this one.
-    with ThreadPoolExecutor(1) as pool:
+    pool = ThreadPoolExecutor(1, initializer=keras_private.threads_settings())
+    with keras_private.keeping_losses(call.trace.layers.values()), pool:
         aside = pool.submit(_run_unseen, call, evidence).result()
     if any(slot.is_generator for slot in aside.changes.values()):
         raise safety.Unrepeatable("its Python draws random numbers, which the graph froze")

@@ -102,6 +102,14 @@ class Visit:
             f"({rerun.describe(error)}). The graph has taken over.",
         )
 
+    def _agrees(self, result: Any, tolerance: float) -> bool:
+        if any(leaf.dtype.is_floating for leaf in values.leaves(result)):
+            return values.are_close(self.result, result, tolerance)
+        # Not all need to: Adam magnifies the rounding of a gradient that should be zero.
+        written = [pair for pair in self._small_writes.pairs if pair[1].dtype.is_floating]
+        differing = sum(not values.are_close(old, new.read(), tolerance) for old, new in written)
+        return differing <= len(written) / 2
+
     def _compare(self, result: Any) -> None:
         python = PythonState(self.aside.trace)
         changes, frozen = self.aside.changes.values(), self.aside.effects.frozen
@@ -113,11 +121,8 @@ class Visit:
             if key in frozen and isinstance(slot.value, PLAIN) and slot.value != frozen[key]
         ]
         suspects += [slot.name for slot in changes]
-        written = self._small_writes.pairs
-        eager = self.result, [value for value, _ in written]
-        graph = result, [resource.read() for _, resource in written]
         tolerance = WITH_A_SUSPECT if suspects else WITHOUT
-        if not drawn and (not self.is_true or values.are_close(eager, graph, tolerance)):
+        if not drawn and (not self.is_true or self._agrees(result, tolerance)):
             return
         self.is_true = False
         if not suspects:
