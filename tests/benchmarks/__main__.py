@@ -8,7 +8,7 @@ from collections import defaultdict
 from benchmarks import measures
 from benchmarks.workbench import workbench
 
-MEASURES = ["click", "epoch", "round_trip", "scale", "generation"]
+MEASURES = ["click", "epoch", "mobilenet", "large", "pane", "round_trip", "scale", "generation"]
 OPERATIONS = {"/": operator.truediv, "-": operator.sub}
 TARGETS = {
     "first click / recipe": 0.25,
@@ -19,6 +19,16 @@ TARGETS = {
     "next click under pydevd / bare container": 0.5,
     "dense epoch, Debug / dense epoch, bare": 1.3,
     "conv epoch, Debug / conv epoch, bare": 1.1,
+    "MobileNet, click / MobileNet, bare": 1.3,
+    "MobileNet, to its loss / MobileNet, bare": 1.3,
+    **{
+        f"{kind} {what}, {way} / {kind} {what}, bare": 1.5 if kind == "eager" else 1.15
+        for what in ("step", "MB")
+        for kind in measures.LARGE
+        for way in ("Debug", "early")
+        if (kind, what) != ("eager", "MB")
+    },
+    "opening tfsm": 0.5,
     "evaluation, link - evaluation, direct": 0.005,
     "start-up, 10x / start-up, 1x": 1.1,
     "launcher MB, 10x": 300,
@@ -49,14 +59,14 @@ def main():
                     samples[name].append(value)
 
     medians = {name: statistics.median(values) for name, values in samples.items()}
-    print(f"\n{'Seconds, unless named':44}{'median':>8}{'least':>9}{'most':>9}")
+    print(f"\n{'Seconds, unless named':48}{'median':>8}{'least':>9}{'most':>9}")
     for name, values in samples.items():
-        print(f"{name:44}{medians[name]:8.3g} {min(values):8.3g} {max(values):8.3g}")
-    print(f"\n{'':44}{'result':>8}{'target':>9}")
+        print(f"{name:48}{medians[name]:8.3g} {min(values):8.3g} {max(values):8.3g}")
+    print(f"\n{'':48}{'result':>8}{'target':>9}")
     for formula, target in TARGETS.items():
         if (result := figure(formula, medians)) is not None:
             print(
-                f"{formula:44}{result:8.3g} {target:8g}  {'met' if result <= target else 'MISSED'}"
+                f"{formula:48}{result:8.3g} {target:8g}  {'met' if result <= target else 'MISSED'}"
             )
 
 

@@ -16,6 +16,7 @@ from stand_ins.project import pydevd_folder
 
 FIRST = (SCRIPT, "return parser.parse_known_args()")
 IDLE_PERCENT = 15
+LARGE = ["dense", "embedding", "frozen", "eager"]
 
 
 def await_idle_machine():
@@ -58,8 +59,7 @@ def click(bench):
 
 
 def epoch(bench):
-    project = bench.new_project()
-    shutil.copy(SCRIPTS / "epochs.py", project / SCRIPT)
+    project = _project_with(bench, "epochs.py")
     mount = [f"--volume={project.folder}:/project:ro", "--env=SM_CHANNEL_TRAIN=/project/data"]
     with bare_container(f"/project/{SCRIPT}", options=mount) as bare:
         outputs = {"bare": bare.ends(0).output}
@@ -71,6 +71,71 @@ def epoch(bench):
         for who, output in outputs.items()
         for model, seconds in re.findall(r"Epoch of (\w+): (.*)", output)
     }
+
+
+def _project_with(bench, script):
+    project = bench.new_project()
+    project.tfsm("doctor").ends(0)
+    shutil.copy(SCRIPTS / script, project / SCRIPT)
+    return project
+
+
+def _bare(project, *arguments):
+    mount = [f"--volume={project.folder}:/project:ro"]
+    return bare_container(f"/project/{SCRIPT}", *arguments, options=mount)
+
+
+def mobilenet(bench):
+    def time_to_end(start):
+        await_idle_machine()
+        began = time.perf_counter()
+        with start() as launch:
+            launch.wait_for("Trained")
+            return time.perf_counter() - began
+
+    project = _project_with(bench, "mobilenet.py")
+    in_loss = [(SCRIPT, "# in the loss")]
+    return {
+        "MobileNet, bare": time_to_end(lambda: _bare(project)),
+        "MobileNet, click": time_to_end(lambda: closing(project.click_debug())),
+        "MobileNet, to its loss": time_to_stop(
+            lambda: closing(project.click_debug(breakpoints=in_loss))
+        ),
+    }
+
+
+def large(bench):
+    project, samples = _project_with(bench, "large.py"), {}
+    late = ["--from-step", "999999"]
+    ways = {
+        "bare": lambda kind: _bare(project, kind),
+        "Debug": lambda kind: closing(project.debug("--", "--kind", kind)),
+        "early": lambda kind: closing(
+            project.debug(*late, "--", "--kind", kind, breakpoints=[(SCRIPT, "# in a layer")])
+        ),
+    }
+    for kind in LARGE:
+        for way, start in ways.items():
+            with start(kind) as run:
+                output = run.ends(0).output
+            samples[f"{kind} step, {way}"] = float(re.search("Step: (.*)", output)[1])
+            samples[f"{kind} MB, {way}"] = float(re.search("Peak MB: (.*)", output)[1])
+    return samples
+
+
+def pane(bench):
+    project = _project_with(bench, "large.py")
+    with closing(
+        project.debug("--", "--kind", "pane", breakpoints=[(SCRIPT, "# in a layer")])
+    ) as run:
+        stop, samples = run.next_stop(), {}
+        peak = "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024"
+        for path in (["tfsm"], ["tfsm", "weights"], ["tfsm", "gradients"]):
+            before, began = float(stop.evaluate(peak)), time.perf_counter()
+            assert len(stop.open(*path)) >= 5
+            samples[f"opening {'.'.join(path)}"] = time.perf_counter() - began
+            samples[f"opening {'.'.join(path)}, MB"] = float(stop.evaluate(peak)) - before
+    return samples
 
 
 def round_trip(bench):

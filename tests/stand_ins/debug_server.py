@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-RUN, SUSPENDED, RESUME, STEP_INTO, STEP_OVER = 101, 105, 106, 107, 108
+RUN, SUSPENDED, RESUME, STEP_INTO, STEP_OVER, STEP_OUT = 101, 105, 106, 107, 108, 109
 SET_BREAKPOINT, REMOVE_BREAKPOINT, EVALUATE, GET_FRAME, ON_EXCEPTION = 111, 112, 113, 114, 122
 LIST_THREADS, GET_VARIABLE, CHANGE_VARIABLE, VERSION = 102, 110, 117, 501
 PATIENCE = 60
@@ -83,6 +83,9 @@ class Stop:
     def step_over(self):
         self._connection.send(STEP_OVER, self._thread)
 
+    def step_out(self):
+        self._connection.send(STEP_OUT, self._thread)
+
     def step_into(self):
         self._connection.send(STEP_INTO, self._thread)
 
@@ -137,6 +140,12 @@ class DebugServer:
 
     def remove_breakpoint(self, file, line):
         self._tell(REMOVE_BREAKPOINT, self.breakpoints.pop((file, line))[:3])
+
+    def pause(self):
+        """As the IDE's Pause does, for the main thread."""
+        threads = ET.fromstring(self.connections[-1].ask(LIST_THREADS)).iter("thread")
+        main = next(thread for thread in threads if thread.get("name") == "MainThread")
+        self._tell(SUSPENDED, [main.get("id")])
 
     def settle(self):
         """Return once pydevd has taken in all that was sent."""

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-KIND, BATCH, SECONDS = sys.argv[-1], 32, 20
+KIND, BATCH, SECONDS = sys.argv[-1], 32, 15
 ends = []
 
 

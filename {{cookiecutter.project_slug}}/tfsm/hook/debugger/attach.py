@@ -13,12 +13,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ..private import pausing
+from ..private import pydevd_monitoring, pydevd_private
 from ..private.patches import feature
 from ..shared.console import say
 from ..shared.diagnostics import swallowed
 from ..shared.job import DEBUGGER, Job
-from . import stops, workers
+from . import failures, stops, workers
 from .extras import Extras
 
 MODULES = ("pydevd", "pydevd_pycharm")
@@ -64,7 +64,10 @@ def start(job: Job, extras: Extras | None = None) -> None:
             _disarm(sys.modules[name])
     sys.meta_path.insert(0, _Harmless())
     if job.port:
-        pausing.remove_root_tracer()
+        pydevd_private.remove_root_tracer()
+        with feature("running untraced between breakpoints"):
+            pydevd_monitoring.install()
+            failures.install()
 
 
 def _connect(job: Job) -> None:

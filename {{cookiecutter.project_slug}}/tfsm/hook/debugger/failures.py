@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
 from types import TracebackType
+from typing import Any
 
-from ..private import pydevd_private
+from ..private import patches, pydevd_monitoring, pydevd_private
 from ..shared import state
 from ..shared.console import say
 from . import places, stops
@@ -18,7 +20,18 @@ from .extras import OriginFinder
 OUR_FRAME = re.compile(rf'(?m)^  File "{re.escape(state.TOOL)}.*\n(    .*\n)*\n?')
 
 
-def report(error: BaseException, origin_finders: Sequence[OriginFinder] = ()) -> None:
+def install() -> None:
+    """pydevd sees an error end a thread only while it traces."""
+
+    def on_error(original: Any, details: threading.ExceptHookArgs) -> None:
+        if pydevd_monitoring.is_on() and isinstance(details.exc_value, Exception):
+            _stop_for(details.exc_value, ())
+        original(details)
+
+    patches.wrap(threading, "excepthook", on_error)
+
+
+def _stop_for(error: BaseException, origin_finders: Sequence[OriginFinder]) -> None:
     if state.job.debugger and pydevd_private.stops_on_uncaught(type(error)):
         origin = _origin(error, origin_finders)
         stack = user_stack(origin)
@@ -26,6 +39,9 @@ def report(error: BaseException, origin_finders: Sequence[OriginFinder] = ()) ->
             say(f"Stopped at an uncaught {type(origin).__name__}.\n  {stack[0]}")
         stops.stop_at(stack, origin)
 
+
+def report(error: BaseException, origin_finders: Sequence[OriginFinder] = ()) -> None:
+    _stop_for(error, origin_finders)
     sys.stdout.flush()
     if sys.excepthook is sys.__excepthook__ or "pydev" in getattr(sys.excepthook, "__module__", ""):
         text = "".join(traceback.format_exception(type(error), error, error.__traceback__))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
-from ..private import pausing, pydevd_private
+from ..private import pausing, pydevd_monitoring, pydevd_private
 from ..private.patches import feature
 from ..shared import state
 from . import missed, places
@@ -74,6 +74,7 @@ def _stopped(frame: FrameType, extras: Extras) -> Iterator[None]:
             yield
     finally:
         _stop.frame = outer
+        pydevd_monitoring.update()
         for name in added:
             if name in frame.f_locals:
                 del frame.f_locals[name]

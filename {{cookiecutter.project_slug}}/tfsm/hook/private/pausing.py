@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from ..shared import state
-from . import pydevd_private
+from . import pydevd_monitoring, pydevd_private
 
 T = TypeVar("T")
 
@@ -29,16 +29,7 @@ def trace_this_thread() -> None:
     if sys.gettrace() is None and pydevd_private.is_loaded() and not _pause.resume:
         threading.current_thread()
         pydevd_private.debugger().enable_tracing()
-        remove_root_tracer()
-
-
-def remove_root_tracer() -> None:
-    """At a thread's first call, pydevd starts to report what its root frame lets through."""
-    (lambda: None)()
-    frame = sys._getframe()
-    while frame.f_back:
-        frame = frame.f_back
-    frame.f_trace = None
+        pydevd_private.remove_root_tracer()
 
 
 @contextmanager
@@ -57,6 +48,11 @@ def untraced_if_idle() -> AbstractContextManager[None]:
     return untraced() if is_idle() else nullcontext()
 
 
+def is_pointless() -> bool:
+    """Nothing traces this thread as it is."""
+    return not state.job.debugger or (pydevd_monitoring.is_on() and not sys.getprofile())
+
+
 def is_idle() -> bool:
     """Is the user neither stepping, nor waiting at a breakpoint in a library?"""
     if not state.job.debugger or pydevd_private.is_stepping():
@@ -71,7 +67,7 @@ def library_breakpoints() -> list[str]:
 
 def call_untraced(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
     """For library code. It pauses before it asks, as the asking is slow when traced."""
-    if _pause.resume or not state.job.debugger:
+    if _pause.resume or is_pointless():
         return function(*arguments, **keywords)
     _pause.resume = _stop_tracing()
     try:

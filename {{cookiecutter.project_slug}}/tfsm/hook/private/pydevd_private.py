@@ -16,6 +16,13 @@ from ..shared import diagnostics, state
 from . import patches
 
 STOP_AT_BREAKPOINT, STOP_AT_EXCEPTION, STEP_INTO_MY_CODE, NOT_STEPPING = 111, 122, 144, -1
+SUSPENDED = 2
+OTHER_BREAKPOINTS = (
+    "break_on_caught_exceptions",
+    "break_on_user_uncaught_exceptions",
+    "function_breakpoint_name_to_breakpoint",
+    "has_plugin_line_breaks",
+)
 
 
 def debugger() -> Any:
@@ -155,6 +162,24 @@ def step_to_users_next_line() -> None:
 def is_stepping() -> bool:
     info = getattr(threading.current_thread(), "additional_info", None)
     return getattr(info, "pydev_step_cmd", NOT_STEPPING) != NOT_STEPPING
+
+
+def needs_tracing() -> bool:
+    """Must the debugger see more than the lines with breakpoints?"""
+    infos = (getattr(thread, "additional_info", None) for thread in threading.enumerate())
+    for info in filter(None, infos):
+        if info.pydev_step_cmd != NOT_STEPPING or info.pydev_state == SUSPENDED:
+            return True
+    return any(getattr(debugger(), name, None) for name in OTHER_BREAKPOINTS)
+
+
+def remove_root_tracer() -> None:
+    """At a thread's first call, pydevd starts to report what its root frame lets through."""
+    (lambda: None)()
+    frame = sys._getframe()
+    while frame.f_back:
+        frame = frame.f_back
+    frame.f_trace = None
 
 
 def around_commands(context: Callable[[], AbstractContextManager[None]]) -> None:

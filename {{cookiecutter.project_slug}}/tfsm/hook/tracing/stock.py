@@ -95,7 +95,7 @@ def _constraints(weights: Any) -> list[object]:
 def _run(given: list[Any], original: Any, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if state.here.trace:
         state.here.trace.layers[id(owner)] = owner
-    elif _is_passed_over() or not _has_breakpoint_in_a_function():
+    elif pausing.is_pointless() or _is_passed_over() or not _has_breakpoint_in_a_function():
         return original(owner, *arguments, **keywords)
     plain = (part is None or isinstance(part, tf.Tensor) or is_stock(part) for part in given)
     if _is_stock_layer(owner) and all(plain):
