@@ -16,6 +16,7 @@ from stand_ins.project import pydevd_folder
 
 FIRST = (SCRIPT, "return parser.parse_known_args()")
 IDLE_PERCENT = 15
+TURNS = 6  # that are measured
 LARGE = ["dense", "embedding", "frozen", "eager"]
 
 
@@ -105,21 +106,33 @@ def mobilenet(bench):
 
 
 def large(bench):
-    project, samples = _project_with(bench, "large.py"), {}
-    late = ["--from-step", "999999"]
-    ways = {
-        "bare": lambda kind: _bare(project, kind),
-        "Debug": lambda kind: closing(project.debug("--", "--kind", kind)),
-        "early": lambda kind: closing(
-            project.debug(*late, "--", "--kind", kind, breakpoints=[(SCRIPT, "# in a layer")])
-        ),
-    }
+    def turns(run):
+        return [tuple(map(float, turn)) for turn in re.findall(r"Turn: (\S+) (\S+)\n", run.output)]
+
+    def await_turns(run, count):
+        wait_until(lambda: len(turns(run)) >= count, 90, explain=lambda: run.output)
+
+    plain, late, samples = _project_with(bench, "large.py"), _project_with(bench, "large.py"), {}
     for kind in LARGE:
-        for way, start in ways.items():
-            with start(kind) as run:
-                output = run.ends(0).output
-            samples[f"{kind} step, {way}"] = float(re.search("Step: (.*)", output)[1])
-            samples[f"{kind} MB, {way}"] = float(re.search("Peak MB: (.*)", output)[1])
+        words = ["--", "--kind", kind, "--turn"]
+        with (
+            _bare(plain, *words[1:], "0") as bare,
+            closing(plain.debug(*words, "1", breakpoints=[(SCRIPT, "# at the end")])) as debugged,
+            closing(
+                late.debug(
+                    "--from-step=999999", *words, "2", breakpoints=[(SCRIPT, "# in a layer")]
+                )
+            ) as early,
+        ):
+            runs = {"bare": bare, "Debug": debugged, "early": early}
+            for run in runs.values():
+                await_turns(run, 2)
+            warm = {way: len(turns(run)) for way, run in runs.items()}
+            for way, run in runs.items():
+                await_turns(run, warm[way] + TURNS)
+                seconds, peaks = zip(*turns(run)[warm[way] :][:TURNS], strict=True)
+                samples[f"{kind} step, {way}"] = statistics.harmonic_mean(seconds)
+                samples[f"{kind} MB, {way}"] = peaks[-1]
     return samples
 
 
@@ -129,7 +142,7 @@ def pane(bench):
         project.debug("--", "--kind", "pane", breakpoints=[(SCRIPT, "# in a layer")])
     ) as run:
         stop, samples = run.next_stop(), {}
-        peak = "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024"
+        peak = "peak_megabytes()"
         for path in (["tfsm"], ["tfsm", "weights"], ["tfsm", "gradients"]):
             before, began = float(stop.evaluate(peak)), time.perf_counter()
             assert len(stop.open(*path)) >= 5

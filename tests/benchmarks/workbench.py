@@ -58,7 +58,17 @@ def closing(launch):
 
 
 def bare_container(*arguments, options=(), ide=None):
-    command = ["docker", "run", "--rm", *options, images.TENSORFLOW, "python3", "-u", *arguments]
+    command = [
+        "docker",
+        "run",
+        "--rm",
+        "--init",
+        *options,
+        images.TENSORFLOW,
+        "python3",
+        "-u",
+        *arguments,
+    ]
     return closing(Launch(command, ide))
 
 

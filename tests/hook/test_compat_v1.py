@@ -34,3 +34,10 @@ def test_session_code_stops_at_each_step_and_at_the_nan(start):
     line = line_of(SESSION, "# at: loss")
     assert seen == [(line, f"[{value}.0]") for value in (4, 2, -1, -1)]
     run.ends(0, "NaN reached the loss at step 3. It arose in the forward pass, in op Log")
+
+
+def test_a_sound_weight_is_not_blamed(start):
+    script = SCRIPTS / "session_references.py"
+    run = start(script)
+    assert [stop.line for stop in run.stops()] == [line_of(script, "# at: loss")]
+    run.ends(0, "at step 2. It arose in the gradient of op Log")

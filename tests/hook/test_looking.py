@@ -99,3 +99,10 @@ def test_a_post_mortem_shows_the_state_of_the_failure(play):
     assert stop.evaluate("int(index), int(attempts)") == "(5, 2)"
     stop.resume()
     run.ends(1)
+
+
+@ONE_TENSORFLOW
+def test_rounding_that_adam_magnifies_is_not_called_a_difference(play):
+    run = play(LOOKING, "no_result", "no result")
+    assert len(list(run.stops())) == 3
+    assert "tfsm: " not in run.ends(0).output

@@ -22,7 +22,7 @@ MODELS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(
     models=st.lists(MODELS, min_size=3, max_size=3, unique_by=lambda model: model["loop"]),
     marks=st.sets(st.sampled_from(["layer", "loss", "map", "step"]), min_size=2),

@@ -68,6 +68,19 @@ def pulling():
     return taken
 
 
+def no_result():
+    model, adam = model_with(keras.layers.BatchNormalization()), keras.optimizers.Adam()
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(model(x / 7, training=True) ** 2)  # at: no result
+        adam.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+
+    for x in tf.split(X, 3):
+        step(x)
+
+
 def failing():
     attempts = tf.Variable(0)
 

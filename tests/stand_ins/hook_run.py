@@ -52,7 +52,7 @@ def start(folder, script, *breakpoints, tensorflow="2.21", debug=True, cold=Fals
 
 def results(run):
     """Of each scenario, once the run has ended well."""
-    return dict(re.findall(r"Result of (\w+): (.*)", run.ends(0).output))
+    return dict(re.findall(r"Result of (\S+): (.*)", run.ends(0).output))
 
 
 def _environment(*path):

@@ -30,6 +30,7 @@ _OLD_NAMES = {
     "tfsm.hook.attach": [".hook.debugger.attach"],
     "tfsm.hook.console": [".hook.shared.console", ".hook.private.patches"],
     "tfsm.hook.contract": [".hook.boot.contract"],
+    "tfsm.hook.debugger.values": [".hook.debugger.values"],
     "tfsm.hook.dump": [".hook.debugger.dump"],
     "tfsm.hook.failures": [".hook.debugger.failures"],
     "tfsm.hook.functions": [".hook.tracing.functions"],

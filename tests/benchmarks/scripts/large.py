@@ -1,17 +1,21 @@
-"""Print the mean time of a step, the first three aside, and the peak memory, for one model.
+"""Train one model for ever, in turns with others, so that all meet the same noise.
 
-A mean, as the recorder's snapshots come only now and then.
+After each turn, print the mean time of a step and the peak memory. A mean, as the recorder's
+snapshots come only now and then.
 """
 
+import argparse
 import resource
-import sys
 import time
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-KIND, BATCH, SECONDS = sys.argv[-1], 32, 15
+parser = argparse.ArgumentParser()
+parser.add_argument("--kind")
+parser.add_argument("--turn", type=int, default=0)
+args = parser.parse_known_args()[0]
+KIND, BATCH, TURNS, TURN_SECONDS = args.kind, 32, 3, 2
 ends = []
 
 
@@ -20,13 +24,20 @@ class Mark(keras.layers.Layer):
         return x * 2  # in a layer
 
 
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def note_end(*_, **__):
-    ends.append(time.perf_counter())
-    model.stop_training = len(ends) > 3 and ends[-1] - ends[2] > SECONDS
+    ends.append(time.time())
+    if since := (ends[-1] - args.turn * TURN_SECONDS) % (TURNS * TURN_SECONDS) // TURN_SECONDS:
+        print("Turn:", (ends[-1] - ends[0]) / max(len(ends) - 1, 1), peak_megabytes())
+        time.sleep((TURNS - since) * TURN_SECONDS - ends[-1] % TURN_SECONDS)
+        ends[:] = [time.time()]
 
 
 def train_eagerly():
-    while not getattr(model, "stop_training", False):
+    while True:
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean((model(x) - y) ** 2)
         weights = model.trainable_weights
@@ -54,6 +65,4 @@ else:
     )
     clock = keras.callbacks.LambdaCallback(on_train_batch_end=note_end)
     model.fit(tf.data.Dataset.from_tensors((x, y)).repeat(), callbacks=[clock], verbose=0)
-print(f"Step: {np.mean(np.diff(ends[2:]))}")
-print(f"Peak MB: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}")
-print("Trained")
+print("Trained")  # at the end

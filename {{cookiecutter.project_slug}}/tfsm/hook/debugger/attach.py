@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import inspect
 import io
@@ -52,13 +53,14 @@ def _import_debugger() -> ModuleType:
 
 
 def start(job: Job, extras: Extras | None = None) -> None:
+    extras = extras or Extras()
     if job.port:
         _connect(job)
     if job.debugger:
         with feature("hiding stops with symbolic tensors"):
             stops.install(extras)
         with feature("worker processes"):
-            workers.install(extras or Extras())
+            workers.install(extras)
     for name in MODULES:
         if name in sys.modules:
             _disarm(sys.modules[name])
@@ -66,7 +68,7 @@ def start(job: Job, extras: Extras | None = None) -> None:
     if job.port:
         pydevd_private.remove_root_tracer()
         with feature("running untraced between breakpoints"):
-            pydevd_monitoring.install()
+            pydevd_monitoring.install(functools.partial(stops.is_hidden, extras=extras))
             failures.install()
 
 

@@ -29,7 +29,7 @@ def install(extras: Extras | None = None) -> None:
         glob.glob(os.path.join(glob.escape(state.TOOL), "**", "*.py"), recursive=True)
     )
     pydevd_private.around_stops(lambda frame: _stopped(frame, added))
-    pydevd_private.filter_breakpoints(lambda frame: _is_hidden(frame, added))
+    pydevd_private.filter_breakpoints(lambda frame: is_hidden(frame, added))
     added.at_script_end.append(missed.report)
     with feature("keeping edits that are made at a stop"):
         pydevd_private.around_commands(lambda: _requested(added))
@@ -50,7 +50,7 @@ def stop_at(stack: list[places.Place], error: BaseException | None = None) -> No
             pydevd_private.step_to_users_next_line()
 
 
-def _is_hidden(frame: FrameType, extras: Extras) -> bool:
+def is_hidden(frame: FrameType, extras: Extras) -> bool:
     if state.here.muted or places.is_being_entered(frame):
         return True
     if any(reason(frame) for reason in extras.reasons_for_no_values):

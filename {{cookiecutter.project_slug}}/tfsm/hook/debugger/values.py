@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,8 @@ def flaw(value: Any) -> str:
     if isinstance(value, (tf.Tensor, tf.Variable)):
         if not value.dtype.is_floating:
             return ""
+        if value.shape.rank == 0 and math.isfinite(value.numpy()):  # each step's loss comes here
+            return ""
         # A sum is flawed if any term is. It needs no copy, and stays on the value's device.
         if (value.shape.num_elements() or 0) > COPIED_VALUES and not flaw(tf.reduce_sum(value)):
             return ""
@@ -56,6 +59,8 @@ def flaw(value: Any) -> str:
 
 def leaves(structure: Any) -> list[Any]:
     """The tensors in a result, also those of each replica and of a sparse gradient."""
+    if isinstance(structure, tf.Tensor):
+        return [structure]
     found = []
     for leaf in tf.nest.flatten(structure):
         if isinstance(leaf, tf.distribute.DistributedValues) and not isinstance(leaf, tf.Variable):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 import threading
 import time
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
@@ -21,7 +22,8 @@ _sys: Any = sys
 
 
 class Monitor:
-    def __init__(self) -> None:
+    def __init__(self, is_hidden: Callable[[FrameType], bool]) -> None:
+        self._is_hidden = is_hidden
         self._api, self._debugger = _sys.monitoring, pydevd_private.debugger()
         self._dispatch = self._debugger.trace_dispatch
         self._trace_all_threads = _sys._settraceallthreads
@@ -110,19 +112,20 @@ class Monitor:
         lines = self._lines.get(state.canonical(frame.f_code.co_filename), ())
         if line not in lines or not pydevd_private.is_loaded():  # as in a forked process
             return self._api.DISABLE
-        threading.current_thread()  # registers one of TensorFlow's
-        self._dispatch(frame, "line", None)
-        pydevd_private.remove_root_tracer()
+        if not self._is_hidden(frame):  # the debugger would take long to find that out
+            threading.current_thread()  # registers one of TensorFlow's
+            self._dispatch(frame, "line", None)
+            pydevd_private.remove_root_tracer()
         return None
 
 
 _monitor: Monitor | None = None
 
 
-def install() -> None:
+def install(is_hidden: Callable[[FrameType], bool]) -> None:
     global _monitor
     if hasattr(sys, "monitoring") and sys.gettrace():
-        monitor = Monitor()
+        monitor = Monitor(is_hidden)
         monitor.start()
         _monitor = monitor
 

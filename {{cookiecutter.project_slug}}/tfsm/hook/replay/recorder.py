@@ -30,6 +30,7 @@ CHEAP = 1 * MB  # weights that a loop of the user's has checked at each step, wh
 IN_MEMORY = 32 * MB  # a greater snapshot goes to disk
 KEPT_BATCHES = 64 * MB
 TIME_SHARE = 0.025
+SHORTEST_PAUSE = 0.05  # seconds between two chores. Quick steps are as quickly run again.
 BYTES_A_SECOND = 1e9  # for the copy that a snapshot in memory leaves to the next write
 TOLERANCE = 1e-4  # a GPU does not repeat itself to the bit
 KEPT_VALUES = 1000  # in an output that is kept to check a replay by
@@ -49,7 +50,9 @@ class Budget:
     def spending(self, unseen_seconds: float = 0) -> Iterator[None]:
         began = self._clock()
         yield
-        self._last_price = (self._clock() - began + unseen_seconds) / TIME_SHARE
+        self._last_price = max(
+            (self._clock() - began + unseen_seconds) / TIME_SHARE, SHORTEST_PAUSE
+        )
         self._paid_until = max(self._paid_until, began) + self._last_price
 
 

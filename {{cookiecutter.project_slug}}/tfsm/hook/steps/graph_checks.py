@@ -53,7 +53,8 @@ class Checks:
 
     def catch_up(self, journal: Journal | None) -> None:
         if journal and (entry := self._unchecked.pop(journal, None)) and state.guarding:
-            self._check(entry, [], [])
+            with self._budget.spending():
+                self._check(entry, [], [])
 
     def catch_up_all(self) -> None:
         for journal in list(self._unchecked):

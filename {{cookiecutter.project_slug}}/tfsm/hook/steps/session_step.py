@@ -132,8 +132,8 @@ def as_evidence(
     evidence.damaged, evidence.stack = damaged, places.current()
     recorded = {op: Op(op.type, known(op.inputs), known(op.outputs), stack_of(op)) for op in ops}
     for op, record in recorded.items():
-        record.forward = recorded.get(tf_private.forward_op(op))
-        record.in_gradient = record.forward is not None
+        if forward := tf_private.forward_op(op):  # which need not have run itself
+            record.forward, record.in_gradient = Op(forward.type, [], [], stack_of(forward)), True
         evidence.add(record)
         if "Apply" in op.type:
             evidence.gradients += [(value, None) for value in record.inputs[::-1]]

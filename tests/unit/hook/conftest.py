@@ -1,0 +1,24 @@
+import pytest
+
+
+@pytest.fixture
+def engine(tmp_path, request):
+    """Installed in this process with no debugger, and with the test's own file as the script."""
+    import tensorflow  # noqa: F401
+
+    from tfsm.hook.private import patches
+    from tfsm.hook.shared import state
+    from tfsm.hook.shared.job import Job
+    from tfsm.hook.steps.engine import Engine
+
+    def start(**fields):
+        state.start(Job(script="", output_dir=str(tmp_path), **fields))
+        state.is_users.cache_clear()
+
+    start(source=str(request.path.parent), on_nan="fail")
+    engine = Engine()
+    engine.install()
+    yield engine
+    patches.uninstall()
+    Engine.installed = None
+    start(source="")
