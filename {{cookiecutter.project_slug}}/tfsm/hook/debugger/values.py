@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -48,10 +47,9 @@ def flaw(value: Any) -> str:
     if isinstance(value, (tf.Tensor, tf.Variable)):
         if not value.dtype.is_floating:
             return ""
-        if value.shape.rank == 0 and math.isfinite(value.numpy()):  # each step's loss comes here
-            return ""
         # A sum is flawed if any term is. It needs no copy, and stays on the value's device.
-        if (value.shape.num_elements() or 0) > COPIED_VALUES and not flaw(tf.reduce_sum(value)):
+        is_large = (value.shape.num_elements() or 0) > COPIED_VALUES
+        if np.isfinite((tf.reduce_sum(value) if is_large else value).numpy()).all():
             return ""
     array = floats(value)
     return "" if np.isfinite(array).all() else "NaN" if np.isnan(array).any() else "Inf"

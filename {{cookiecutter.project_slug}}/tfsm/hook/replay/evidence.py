@@ -70,7 +70,8 @@ class Evidence:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        callback = functools.partial(pausing.call_untraced, self._on_op)
+        untraced = functools.partial(pausing.call_untraced, self._on_op)
+        callback = self._on_op if pausing.is_pointless() else untraced
         with state.setting(evidence=self), tf_private.op_callback(callback):
             yield
 

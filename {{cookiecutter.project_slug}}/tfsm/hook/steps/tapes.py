@@ -148,13 +148,15 @@ class Tapes:
                 self._updates.check(forget=False)  # an earlier tape of this step may be to blame
                 if finding := guard.judge(Facts(lambda: evidence, outputs=losses)):
                     guard.report(finding, evidence.step)
-            # A flawed gradient is no harm yet: loss scaling makes them, and skips the update.
-            block.is_suspect |= has_flawed_loss or any(values.flaw(g) for g, _ in gradients)
             weights = snapshot.resources(variable for _, variable in gradients)
-            if block.is_suspect or snapshot.size_of(weights) <= CHEAP:
-                self._updates.expect(
-                    evidence, weights, Snapshot(weights if block.is_suspect else ())
-                )
+            is_cheap = snapshot.size_of(weights) <= CHEAP
+            # Cheap weights are all checked, and the record has those that were read whole.
+            telling = (g for g, _ in gradients if not is_cheap or isinstance(g, tf.IndexedSlices))
+            # A flawed gradient is no harm yet: loss scaling makes them, and skips the update.
+            block.is_suspect |= has_flawed_loss or any(map(values.flaw, telling))
+            if block.is_suspect or is_cheap:
+                before = Snapshot(weights if block.is_suspect else ())
+                self._updates.expect(evidence, weights, before)
                 return
             dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
             self._updates.expect(evidence, snapshot.resources(dense), Snapshot())
