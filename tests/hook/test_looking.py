@@ -13,10 +13,11 @@ ONE_TENSORFLOW = pytest.mark.parametrize("tensorflow", ["2.21"], indirect=True)
 
 
 def test_frozen_python_and_stateful_ops_train_as_with_no_stop(play):
-    scenarios = "counter,numpy,in_map,stateful,effects,file"
+    scenarios = "counter,numpy,in_map,stateful,with_generator,in_a_module,effects,file"
     undisturbed = play(FROZEN, scenarios, debug=False).ends(0)
-    run = play(FROZEN, scenarios, "counter", "numpy", "map", "stateful", "effects", "file")
-    assert len([stop.evaluate("tfsm.loss") for stop in run.stops()]) >= 18
+    marks = ["counter", "numpy", "map", "stateful", "generator", "module", "effects", "file"]
+    run = play(FROZEN, scenarios, *marks)
+    assert len([stop.evaluate("tfsm.loss") for stop in run.stops()]) >= 24
     assert results(run) == results(undisturbed)
     assert run.output.count("Printed by the graph") == 3
     for words, text in {
@@ -24,6 +25,7 @@ def test_frozen_python_and_stateful_ops_train_as_with_no_stop(play):
         "The graph froze `np.random.normal` at": "# at: numpy",
         "The graph froze `random.uniform` at": "# at: map",
         "draws from tf.random at": "# at: stateful",
+        "uses `numbers` at": "next(numbers)",
         "uses `open` at": "# at: file",
     }.items():
         assert run.output.count(f"{words} frozen.py:{line_of(FROZEN, text)}") == 1, run.output
@@ -68,6 +70,13 @@ def test_the_loss_and_gradients_are_the_steps_own_in_it_and_after_it(play):
     assert seen["call"] == seen["on_train_batch_end"]
     assert results(run) == results(play(LOOKING, "train", debug=False))
     assert "tfsm: " not in run.output
+
+
+def test_loss_scaling_does_not_show(play):
+    run = play(LOOKING, "train,scaled", "callback")
+    shown = "'%.3f %.3f' % (tfsm.loss, tf.norm([*tfsm.gradients.values()][0]))"
+    seen = [stop.evaluate(shown) for stop in run.stops()]
+    assert seen[0] == seen[3] and float(seen[0].split()[0]) > 0
 
 
 @ONE_TENSORFLOW

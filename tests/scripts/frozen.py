@@ -1,5 +1,6 @@
 """Steps that would train otherwise if they ran eagerly."""
 
+import itertools
 import os
 import random
 
@@ -45,6 +46,26 @@ def dropped(x):
 
 def stateful():
     return fit(model_with(Apply(dropped))), float(tf.random.uniform([]))
+
+
+def with_generator():
+    generator = tf.random.Generator.from_seed(1)
+
+    def shifted(x, y):
+        return x + generator.normal([]), y  # at: generator
+
+    return fit(model_with(), batches().map(shifted))
+
+
+def in_a_module():
+    module, numbers = tf.Module(), itertools.count(1)
+    module.totals = {"calls": 0}
+
+    def counted(x):
+        module.totals["calls"] += 1  # at: module
+        return x / next(numbers)
+
+    return fit(model_with(Apply(counted))), module.totals["calls"]
 
 
 def noted(x):

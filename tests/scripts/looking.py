@@ -25,10 +25,14 @@ class Watch(keras.callbacks.Callback):
         return logs  # at: callback
 
 
-def train(width=3):
-    model = Net(width)
-    model.compile(keras.optimizers.SGD(0.1), "mse")
+def train(wrap=lambda optimizer: optimizer):
+    model = Net(3)
+    model.compile(wrap(keras.optimizers.SGD(0.1)), "mse")
     return fit(model, callbacks=[Watch()])
+
+
+def scaled():
+    return train(keras.mixed_precision.LossScaleOptimizer)
 
 
 def wide():

@@ -34,6 +34,24 @@ def test_two_updates_in_an_iteration_are_one_step(engine, update):
     assert numbers == [1, 2, 3, 4]
 
 
+def test_an_inner_loop_of_methods_is_part_of_the_step(engine):
+    class Pair:
+        maker, critic = tf.Variable(90.0), tf.Variable(90.0)
+
+        def make(self):
+            improve(self.maker)
+
+        def criticise(self):
+            improve(self.critic)
+
+    pair = Pair()
+    for _batch in "ab":
+        for _ in range(3):
+            pair.criticise()
+        pair.make()
+    assert state.step_number == 2
+
+
 def test_a_while_loop_and_calls_with_no_loop(engine, update):
     weight = tf.Variable(9.0)
     while state.step_number < 3:

@@ -62,12 +62,6 @@ class Evidence:
         self._read()
         return [op for op in self._ops if op.kind.startswith(WRITES)]
 
-    def first_read(self, handle: Any) -> Any:
-        """The value of a variable as the step found it, or None."""
-        self._read()
-        reads = (op for op in self._ops if op.kind == "ReadVariableOp" and op.inputs[0] is handle)
-        return next((op.outputs[0] for op in reads), None)
-
     @contextmanager
     def recording(self) -> Iterator[None]:
         untraced = functools.partial(pausing.call_untraced, self._on_op)

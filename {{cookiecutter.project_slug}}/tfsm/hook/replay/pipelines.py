@@ -71,7 +71,7 @@ class Stage:
         if self._stays_eager:
             return self.run_eagerly(element)
         with self._one_at_a_time, pausing.untraced_if_idle():
-            visit = Visit(Aside(self.trace, self.graph))
+            visit = Visit(Aside(self.trace, self.graph, safety.written_by(self.trace, self.graph)))
             visit.run(lambda: self.run_eagerly(element))
         return visit.kept_result() if visit.is_kept else tf_private.Settle(visit.conclude)
 

@@ -74,15 +74,15 @@ class PythonState:
         waiting: list[tuple[Any, str]] = [(root, "") for root in self._roots]
         for names in list(self._globals.values()):
             waiting += self._add_names(names, is_users=True)
-        seen: dict[int, object] = {}
+        seen: dict[tuple[int, bool], object] = {}  # a root is seen again once it has a name
         while waiting:
             thing, name = waiting.pop()
-            kind = type(thing)
+            kind, key = type(thing), (id(thing), bool(name))
             if issubclass(kind, ModuleType) and not _is_users(thing):
                 attributes = self.mentions.after(name)
                 waiting += [(vars(thing).get(last), f"{name}.{last}") for last in attributes]
-            elif id(thing) not in seen and not issubclass(kind, (*PLAIN, tf.Tensor, tf.Variable)):
-                seen[id(thing)] = thing
+            elif key not in seen and not issubclass(kind, (*PLAIN, tf.Tensor, tf.Variable)):
+                seen[key] = thing
                 waiting += self._visit(thing, kind, name)
 
     def _visit(self, thing: Any, kind: type, name: str) -> Iterator[tuple[Any, str]]:
@@ -108,13 +108,14 @@ class PythonState:
         elif isinstance(names := getattr(thing, "__dict__", None), dict):
             yield from self._add_names(names, _is_users(kind))
             yield from [(kind, ""), (names.get("__wrapped__"), name)]  # such as a tf.function's
-            if hasattr(kind, "__wrapped__"):  # Keras 2 puts a proxy around a layer's dict
-                yield thing.__wrapped__, name
+        if hasattr(kind, "__wrapped__"):  # tf.Module and Keras 2 put a proxy around a dict
+            yield getattr(thing, "__wrapped__", None), name
 
-    def _add(self, holder: object, part: str, *details: Any, **traits: Any) -> None:
-        if (key := (id(holder), part)) not in self.slots:
-            slot = self.slots[key] = Slot(key, *details, **traits)
+    def _add(self, holder: object, part: str, name: str, *access: Any, **traits: Any) -> None:
+        if not (slot := self.slots.get(key := (id(holder), part))):
+            slot = self.slots[key] = Slot(key, name, *access, **traits)
             slot.value = slot.read()
+        slot.name = slot.name or name
 
     def _add_entry(self, names: dict[str, Any], name: str, is_written: bool) -> None:
         def write(value: object) -> object:

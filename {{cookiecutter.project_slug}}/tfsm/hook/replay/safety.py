@@ -144,3 +144,10 @@ def require_eager_run(call: Call) -> None:
         raise Unrepeatable("the script calls its concrete function")
     if lasting := effects(call.trace, call.graph).lasts:
         raise Unrepeatable(f"it {lasting}")
+
+
+def written_by(trace: Trace, graph: Any) -> list[Resource]:
+    """For a graph that is given no variable as an argument."""
+    captured = list(graph.external_captures)
+    inputs = graph.inputs[: len(graph.inputs) - len(captured)]
+    return variables(Call(None, (), {}, trace, graph, inputs, captured))[1]

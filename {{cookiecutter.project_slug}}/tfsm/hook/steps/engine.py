@@ -13,7 +13,7 @@ from ..replay import isolation, names
 from ..shared import state
 from ..shared.console import say
 from ..tracing import functions, stock
-from . import fit, view
+from . import fit, scaling, view
 from .counting import Clock
 from .graphs import Graphs
 from .guard import Updates
@@ -48,6 +48,8 @@ class Engine:
                 with feature("weights' names"):
                     names.install_in(keras)
                 if state.job.debugger:
+                    with feature("showing the loss without its scale"):
+                        scaling.install_in(keras)
                     with feature("untraced layers"):
                         stock.install_in(keras)
 

@@ -77,9 +77,6 @@ class Updates:
                 evidence.damaged = rerun.damaged(update.weights)
             if evidence.damaged:
                 names.introduce(weight.variable for weight in update.weights)
-                for weight in update.weights:
-                    if (value := evidence.first_read(weight.handle)) is not None:
-                        update.before.put(weight, value)
                 facts = Facts(lambda: evidence, damaged=evidence.damaged)  # noqa: B023
                 if finding := judge(facts):
                     report(finding, evidence.step, update.before)

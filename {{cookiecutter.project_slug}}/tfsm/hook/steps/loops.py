@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 import linecache
 import operator
 from collections.abc import Iterator
@@ -103,9 +104,10 @@ def _trainers(scope: Any, frame: FrameType) -> frozenset[object]:
     if scope not in _known_trainers:
         nodes = [node for statement in scope.body for node in _outside_loops(statement)]
         words = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
-        codes = {word: code for word in words if (code := _code_named(word, frame))}
+        callees = (node.func for node in nodes if isinstance(node, ast.Call))
+        codes = {ast.unparse(callee): _code_of(_value(callee, frame)) for callee in callees}
         found: set[object] = {
-            w for w, code in codes.items() if _train(_words(code, frame, depth=2))
+            name for name, code in codes.items() if code and _train(_words(code, frame, depth=2))
         }
         _known_trainers[scope] = frozenset(found | ({scope} if _train(words) else set()))
     return _known_trainers[scope]
@@ -124,7 +126,18 @@ def _words(code: CodeType, frame: FrameType, depth: int) -> set[str]:
 def _code_named(word: str, frame: FrameType) -> CodeType | None:
     names = frame.f_locals
     thing = names.get(word, frame.f_globals.get(word))
-    thing = getattr(type(names.get("self")), word, None) if thing is None else thing
+    return _code_of(getattr(type(names.get("self")), word, None) if thing is None else thing)
+
+
+def _value(node: ast.AST, frame: FrameType) -> object:
+    """Of a name or a chain of attributes, without running any property."""
+    if isinstance(node, ast.Attribute):
+        return inspect.getattr_static(_value(node.value, frame), node.attr, None)
+    word = getattr(node, "id", "")
+    return frame.f_locals.get(word, frame.f_globals.get(word))
+
+
+def _code_of(thing: object) -> CodeType | None:
     inner = getattr(thing, "__dict__", {}).get("__wrapped__", thing)  # as of a tf.function
     code = inner.__code__ if type(inner) is FunctionType else None
     return code if code and state.is_users(code.co_filename) else None

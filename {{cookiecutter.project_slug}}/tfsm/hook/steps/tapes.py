@@ -22,7 +22,7 @@ from ..rules.facts import Facts
 from ..shared import state
 from ..shared.state import here
 from ..tracing import traces
-from . import guard, loops
+from . import guard, loops, scaling
 from .counting import Clock, Step
 
 
@@ -33,7 +33,7 @@ class _Block(threading.local):
         self.open: list[Any] = []  # tapes, outermost first
         self.usable: list[int] = []  # the ids of those that can still give a gradient
         self.step: Step | None = None
-        self.has_trained = self.is_suspect = False
+        self.has_trained = self.is_saved = False
         self.evidence: Evidence | None = None
         self.recording = ExitStack()
 
@@ -67,7 +67,7 @@ class Tapes:
         batch = here.batch if here.batch is not None else _arrays(caller)
         known = block.step.variables if block.step else []
         block.step, block.usable = Step(batch, position=position), []
-        block.has_trained = block.is_suspect = False
+        block.has_trained = block.is_saved = False
         self._clock.begin(block.step)
         block.step.variables = block.step.variables or known  # until its gradient shows them
         self.record(batch)
@@ -124,6 +124,7 @@ class Tapes:
                 for gradient, variable in zip(tf.nest.flatten(gradients), watched)
                 if gradient is not None and isinstance(variable, tf.Variable)
             ]
+            scaling.pass_on(target, (gradient for gradient, _ in pairs))
             if here.evidence:
                 here.evidence.add_gradients(tf.nest.flatten(target), pairs)
         step = block.step if in_loop else here.shown if here.eager and not here.muted else None
@@ -149,14 +150,14 @@ class Tapes:
                 if finding := guard.judge(Facts(lambda: evidence, outputs=losses)):
                     guard.report(finding, evidence.step)
             weights = snapshot.resources(variable for _, variable in gradients)
-            is_cheap = snapshot.size_of(weights) <= CHEAP
-            # Cheap weights are all checked, and the record has those that were read whole.
-            telling = (g for g, _ in gradients if not is_cheap or isinstance(g, tf.IndexedSlices))
             # A flawed gradient is no harm yet: loss scaling makes them, and skips the update.
-            block.is_suspect |= has_flawed_loss or any(map(values.flaw, telling))
-            if block.is_suspect or is_cheap:
-                before = Snapshot(weights if block.is_suspect else ())
-                self._updates.expect(evidence, weights, before)
+            block.is_saved |= (
+                has_flawed_loss
+                or snapshot.size_of(weights) <= CHEAP
+                or any(values.flaw(gradient) for gradient, _ in gradients)
+            )
+            if block.is_saved:
+                self._updates.expect(evidence, weights, Snapshot(weights))
                 return
             dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
             self._updates.expect(evidence, snapshot.resources(dense), Snapshot())

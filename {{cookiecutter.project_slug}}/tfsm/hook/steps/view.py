@@ -14,6 +14,7 @@ from ..replay.recorder import CHEAP, kept_outputs
 from ..replay.safety import Unrepeatable
 from ..shared import state
 from ..shared.state import here
+from . import scaling
 from .counting import Clock, Step
 
 AHEAD = "this code runs on a thread of TensorFlow's, which may be ahead of the steps"
@@ -43,13 +44,15 @@ class TrainingStep:
 
     @property
     def loss(self) -> Any:
-        return self._results[0]
+        return scaling.undone(self._results[0])
 
     @property
     def gradients(self) -> Named | Unknown:
         names.introduce(self._step.variables)
         pairs = self._results[1]
-        return pairs if isinstance(pairs, Unknown) else Named(names.by_name(pairs))
+        if isinstance(pairs, Unknown):
+            return pairs
+        return Named(names.by_name([(scaling.undone(value), weight) for value, weight in pairs]))
 
     @functools.cached_property
     def _results(self) -> tuple[Any, values.Pairs | Unknown]:
