@@ -29,7 +29,7 @@ class Monitor:
         self._trace_all_threads = _sys._settraceallthreads
         self._tool = next(tool for tool in FREE_TOOLS if not self._api.get_tool(tool))
         self._lines: dict[str, set[int]] = {}
-        self._watched: list[CodeType] = []
+        self._watched: dict[int, CodeType] = {}  # by id
         self._lock = threading.RLock()
         self.is_tracing = True
 
@@ -75,9 +75,8 @@ class Monitor:
         events = self._api.events
         with self._lock:
             self._lines = pydevd_private.breakpoints() or {}
-            watched, self._watched = self._watched, []
-            for code in watched:
-                self._api.set_local_events(self._tool, code, 0)
+            while self.is_tracing and self._watched:
+                self._api.set_local_events(self._tool, self._watched.popitem()[1], 0)
             is_on = bool(self._lines) and not self.is_tracing
             self._api.set_events(self._tool, (events.PY_START | events.PY_RESUME) * is_on)
             self._api.restart_events()
@@ -93,7 +92,7 @@ class Monitor:
 
     def _on_start(self, code: CodeType, _offset: int) -> object:
         if self._has_breakpoint(code):
-            self._watched.append(code)
+            self._watched[id(code)] = code
             self._api.set_local_events(
                 self._tool, code, self._api.events.LINE | self._api.events.JUMP
             )

@@ -24,6 +24,8 @@ OTHER_BREAKPOINTS = (
     "has_plugin_line_breaks",
 )
 
+_waiting: list[threading.Thread] = []  # at a stop
+
 
 def debugger() -> Any:
     module = sys.modules.get("_pydevd_bundle.pydevd_comm")
@@ -109,6 +111,7 @@ def around_stops(context: Callable[[FrameType], AbstractContextManager[None]]) -
         # TensorFlow's threads lose their entry between calls, from Python 3.12 on. With a new one,
         # pydevd would wait under one id and answer under another.
         vars(threading)["_active"][threading.get_ident()] = thread
+        _waiting.append(thread)
         try:
             with state.setting(stopped=True), context(frame):
                 return wait(thread, frame, *arguments, **keywords)
@@ -117,6 +120,8 @@ def around_stops(context: Callable[[FrameType], AbstractContextManager[None]]) -
             if caller.get("__name__", "").startswith("_pydevd_bundle."):
                 caller["traceback"] = SimpleNamespace(print_exc=lambda: None)
             raise
+        finally:
+            _waiting.remove(thread)
 
     patches.replace(debugger(), "do_wait_suspend", wait_inside)
 
@@ -166,10 +171,11 @@ def is_stepping() -> bool:
 
 def needs_tracing() -> bool:
     """Must the debugger see more than the lines with breakpoints?"""
-    infos = (getattr(thread, "additional_info", None) for thread in threading.enumerate())
-    for info in filter(None, infos):
-        if info.pydev_step_cmd != NOT_STEPPING or info.pydev_state == SUSPENDED:
-            return True
+    for thread in threading.enumerate():
+        if info := getattr(thread, "additional_info", None):
+            is_to_stop = info.pydev_state == SUSPENDED
+            if (thread not in _waiting) if is_to_stop else info.pydev_step_cmd != NOT_STEPPING:
+                return True
     return any(getattr(debugger(), name, None) for name in OTHER_BREAKPOINTS)
 
 
