@@ -17,8 +17,8 @@ TARGETS = {
     "first click under pydevd / bare container": 2,
     "next click / bare container": 0.5,
     "next click under pydevd / bare container": 0.5,
-    "dense epoch, Debug / dense epoch, bare": 1.3,
-    "conv epoch, Debug / conv epoch, bare": 1.1,
+    "small dense epoch, Debug / small dense epoch, bare": 1.3,
+    "small conv epoch, Debug / small conv epoch, bare": 1.1,
     "MobileNet, click / MobileNet, bare": 1.3,
     "MobileNet, to its loss / MobileNet, bare": 1.3,
     **{

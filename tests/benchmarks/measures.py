@@ -17,6 +17,7 @@ from stand_ins.project import pydevd_folder
 FIRST = (SCRIPT, "return parser.parse_known_args()")
 IDLE_PERCENT = 15
 TURNS = 6  # that are measured
+SMALL = ["small dense", "small conv"]
 LARGE = ["dense", "embedding", "frozen", "eager"]
 
 
@@ -59,21 +60,6 @@ def click(bench):
     return samples
 
 
-def epoch(bench):
-    project = _project_with(bench, "epochs.py")
-    mount = [f"--volume={project.folder}:/project:ro", "--env=SM_CHANNEL_TRAIN=/project/data"]
-    with bare_container(f"/project/{SCRIPT}", options=mount) as bare:
-        outputs = {"bare": bare.ends(0).output}
-    with closing(project.debug(breakpoints=[(SCRIPT, 'print("Trained")')])) as run:
-        run.next_stop(seconds=300).resume()
-        outputs["Debug"] = run.ends(0).output
-    return {
-        f"{model} epoch, {who}": float(seconds)
-        for who, output in outputs.items()
-        for model, seconds in re.findall(r"Epoch of (\w+): (.*)", output)
-    }
-
-
 def _project_with(bench, script):
     project = bench.new_project()
     project.tfsm("doctor").ends(0)
@@ -82,7 +68,7 @@ def _project_with(bench, script):
 
 
 def _bare(project, *arguments):
-    mount = [f"--volume={project.folder}:/project:ro"]
+    mount = [f"--volume={project.folder}:/project:ro", "--env=SM_CHANNEL_TRAIN=/project/data"]
     return bare_container(f"/project/{SCRIPT}", *arguments, options=mount)
 
 
@@ -105,15 +91,23 @@ def mobilenet(bench):
     }
 
 
+def epoch(bench):
+    return _in_turns(bench, SMALL, "epoch")
+
+
 def large(bench):
+    return _in_turns(bench, LARGE, "step")
+
+
+def _in_turns(bench, kinds, unit):
     def turns(run):
         return [tuple(map(float, turn)) for turn in re.findall(r"Turn: (\S+) (\S+)\n", run.output)]
 
     def await_turns(run, count):
         wait_until(lambda: len(turns(run)) >= count, 90, explain=lambda: run.output)
 
-    plain, late, samples = _project_with(bench, "large.py"), _project_with(bench, "large.py"), {}
-    for kind in LARGE:
+    plain, late, samples = _project_with(bench, "turns.py"), _project_with(bench, "turns.py"), {}
+    for kind in kinds:
         words = ["--", "--kind", kind, "--turn"]
         with (
             _bare(plain, *words[1:], "0") as bare,
@@ -131,13 +125,13 @@ def large(bench):
             for way, run in runs.items():
                 await_turns(run, warm[way] + TURNS)
                 seconds, peaks = zip(*turns(run)[warm[way] :][:TURNS], strict=True)
-                samples[f"{kind} step, {way}"] = statistics.harmonic_mean(seconds)
+                samples[f"{kind} {unit}, {way}"] = statistics.harmonic_mean(seconds)
                 samples[f"{kind} MB, {way}"] = peaks[-1]
     return samples
 
 
 def pane(bench):
-    project = _project_with(bench, "large.py")
+    project = _project_with(bench, "turns.py")
     with closing(
         project.debug("--", "--kind", "pane", breakpoints=[(SCRIPT, "# in a layer")])
     ) as run:

@@ -1,14 +1,16 @@
 """Train one model for ever, in turns with others, so that all meet the same noise.
 
-After each turn, print the mean time of a step and the peak memory. A mean, as the recorder's
-snapshots come only now and then.
+After each turn, print the mean time of a step (for digits, of an epoch) and the peak memory.
+A mean, as the recorder's snapshots come only now and then.
 """
 
 import argparse
+import os
 import resource
 import time
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 parser = argparse.ArgumentParser()
@@ -46,6 +48,20 @@ def train_eagerly():
         note_end()
 
 
+def train_on_digits(*body):
+    with np.load(os.environ["SM_CHANNEL_TRAIN"] + "/mnist.npz") as digits:
+        images, labels = digits["x_train"][..., None].astype("float32") / 255, digits["y_train"]
+    small = keras.Sequential([keras.Input((28, 28, 1)), *body, Mark(), keras.layers.Dense(10)])
+    small.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    clock = keras.callbacks.LambdaCallback(on_epoch_end=note_end)
+    small.fit(images, labels, batch_size=64, epochs=10**6, callbacks=[clock], verbose=0)
+
+
+if KIND == "small dense":
+    train_on_digits(keras.layers.Flatten(), keras.layers.Dense(128, activation="relu"))
+if KIND == "small conv":
+    convolution = keras.layers.Conv2D(32, 3, activation="relu")
+    train_on_digits(convolution, keras.layers.MaxPool2D(), keras.layers.Flatten())
 if KIND in ("embedding", "frozen"):  # 45 M weights
     x = tf.random.uniform((BATCH, 4), maxval=450_000, dtype=tf.int32)
     table = keras.layers.Embedding(450_000, 100, trainable=KIND == "embedding")
