@@ -33,6 +33,6 @@ for check in checks.run_all(timeout=3):
     if check.fix:
         print(f"Warning: {check.finding} {check.fix}")
 print(
-    f"Next: open {Path.cwd()} in PyCharm, "
+    f"Next: open {Path.cwd()} in PyCharm or VS Code, "
     "set a breakpoint in training/mnist_tf2.py and click Debug."
 )

@@ -33,6 +33,7 @@ RESERVED_SLUG = r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|tensorflow|keras|sagemake
 GENERATED = [".github", ".gitattributes", ".gitignore", ".idea/workspace.xml", ".run", "README.md"]
 GENERATED += ["data", "docker", "fetch_mnist.py", "pyproject.toml", "tests"]
 GENERATED += ["tfsm", "tfsm.toml", "training"]
+GENERATED += [f".vscode/{name}.json" for name in ("extensions", "launch", "settings")]
 
 
 def problems() -> Iterator[str]:

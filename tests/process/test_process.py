@@ -6,10 +6,8 @@ import subprocess
 
 import pytest
 
-from stand_ins.dap_client import DapClient
 from stand_ins.environments import SDK, python_with
 from stand_ins.hook_run import EXAMPLES, SCRIPTS
-from stand_ins.launch import Launch, wait_until
 from stand_ins.scripts import (
     ENDING,
     FAILURES,
@@ -62,28 +60,16 @@ def test_every_kind_of_code_stops(project):
 
 def test_when_the_ides_own_debugger_is_debugpy(project):
     script = project.use_script((EXAMPLES / "nan_hunt.py").read_text() + ENDING)
-    options = project.options(project.configuration("Attach to debugpy"))
-    options["remoteRoot"] = options["localRoot"]
-    debugpy = [
-        project.python,
-        "-m",
-        "debugpy",
-        "--listen",
-        options["remoteAddress"],
-        "--wait-for-client",
-    ]
-    run = Launch(
-        [*debugpy, project / "tfsm/__main__.py", "debug", "--target", "process"], cwd=project.folder
-    )
+    check_every_feature(project.press_f5(breakpoints=[(SCRIPT, "tf.sqrt(")], number=1), script)
 
-    def attached():
-        try:
-            return DapClient(options, {script: ["return tf.sqrt("]})
-        except ConnectionRefusedError:
-            return None
 
-    check_every_feature(wait_until(attached), script)
-    run.ends(1, "ValueError: 3")
+@ON_ONE_PYTHON
+@pytest.mark.parametrize("build", ["253", "262"])
+def test_a_run_ends_cleanly(project, build):
+    project.env["TFSM_PYCHARM_BUILD"] = build
+    click = project.click_debug("Debug without Docker", "--", "--epochs", "1", breakpoints=TUTORIAL)
+    assert len(list(click.stops())) == 2
+    assert click.ends(0).output.splitlines()[-1].startswith("tfsm: Done"), click.output
 
 
 @ON_ONE_PYTHON

@@ -1,5 +1,6 @@
 """PyCharm's side of pydevd's protocol. Like the IDE, it applies the path mappings itself."""
 
+import ast
 import itertools
 import queue
 import socket
@@ -12,6 +13,7 @@ from urllib.parse import unquote
 RUN, SUSPENDED, RESUME, STEP_INTO, STEP_OVER, STEP_OUT = 101, 105, 106, 107, 108, 109
 SET_BREAKPOINT, REMOVE_BREAKPOINT, EVALUATE, GET_FRAME, ON_EXCEPTION = 111, 112, 113, 114, 122
 LIST_THREADS, GET_VARIABLE, CHANGE_VARIABLE, VERSION = 102, 110, 117, 501
+GET_ARRAY, TABLE, IMAGE = 143, 211, 213
 PATIENCE = 60
 
 
@@ -52,6 +54,7 @@ class Stop:
     def __init__(self, connection, thread):
         self._connection, self._thread = connection, thread.get("id")
         self.reason = int(thread.get("stop_reason"))
+        self.message = unquote(thread.get("message", ""))  # of a logpoint
         frames = thread.findall("frame")
         self._frame = frames[0].get("id")
         self.files = [connection.server.to_local(unquote(frame.get("file"))) for frame in frames]
@@ -73,6 +76,27 @@ class Stop:
         """Expand a value in the Variables pane."""
         reply = self._connection.ask(GET_VARIABLE, self._thread, self._frame, "FRAME", 0, *path)
         return _listed(reply)
+
+    def expression_of(self, *path):
+        """Of a value in the Variables pane, as PyDebugValue builds it for the views."""
+        text = path[0]
+        for name in path[1:]:
+            kind = self.evaluate(f"type({text}).__name__")
+            text += (
+                f"[{name.partition(' (')[0]}]" if kind in ("dict", "list", "tuple") else f".{name}"
+            )
+        return text
+
+    def view_as_array(self, expression):
+        where = (self._thread, self._frame, "FRAME", 0, expression)
+        return self._connection.ask(GET_ARRAY, 0, 0, -1, -1, "%", *where)
+
+    def view_as_table(self, expression):
+        return self._connection.ask(TABLE, self._thread, self._frame, expression, "SLICE")
+
+    def view_as_image(self, expression):
+        command = (self._thread, self._frame, expression, "IMAGE_START_CHUNK_LOAD")
+        return self._connection.ask(IMAGE, *command)
 
     def set_value(self, name, expression):
         self._connection.ask(CHANGE_VARIABLE, self._thread, self._frame, "FRAME", name, expression)
@@ -98,7 +122,15 @@ def _shown(var):
     return unquote(var.get("value", "")).removeprefix(f"{unquote(var.get('type', ''))}: ")
 
 
+def _function_around(file, line):
+    nodes = ast.walk(ast.parse(file.read_bytes()))  # from the outside in
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    return [None, *(f.name for f in functions if f.lineno <= line <= f.end_lineno)][-1]
+
+
 class DebugServer:
+    """Or the IDE's own debugger, which has a connection for each process."""
+
     def __init__(self, port=0, mappings=None):
         self.mappings = mappings or {}  # remote to local
         self.stops = queue.SimpleQueue()
@@ -133,8 +165,9 @@ class DebugServer:
                 return f"{root}/{file.relative_to(local).as_posix()}"
         return str(file)
 
-    def set_breakpoint(self, file, line, condition=None):
-        fields = ("python-line", self.to_remote(file), line, None, "THREAD", condition, None)
+    def set_breakpoint(self, file, line, condition=None, log=None):
+        place = ("python-line", self.to_remote(file), line, _function_around(file, line))
+        fields = (*place, "NONE" if log else "THREAD", condition, log)
         self.breakpoints[file, line] = fields
         self._tell(SET_BREAKPOINT, fields)
 
@@ -142,17 +175,18 @@ class DebugServer:
         self._tell(REMOVE_BREAKPOINT, self.breakpoints.pop((file, line))[:3])
 
     def pause(self):
-        """As the IDE's Pause does, for the main thread."""
-        threads = ET.fromstring(self.connections[-1].ask(LIST_THREADS)).iter("thread")
-        main = next(thread for thread in threads if thread.get("name") == "MainThread")
-        self._tell(SUSPENDED, [main.get("id")])
+        """As the IDE's Pause does: the last process's main thread, and all of any other's."""
+        for connection in self.connections:
+            for thread in ET.fromstring(connection.ask(LIST_THREADS)).iter("thread"):
+                if connection is not self.connections[-1] or thread.get("name") == "MainThread":
+                    connection.send(SUSPENDED, thread.get("id"))
 
     def settle(self):
         """Return once pydevd has taken in all that was sent."""
         self.connections[-1].ask(LIST_THREADS)
 
     def _tell(self, command, fields):
-        for connection in self.connections[-1:]:
+        for connection in self.connections:
             connection.send(command, *fields)
 
     def _accept(self):

@@ -26,4 +26,4 @@ def assert_cleared(project, name):
 def assert_in_a_container(stop, project):
     """Docker names a container's host after its id. /.dockerenv may exist outside one too."""
     [container] = docker("container", run_name(project))
-    assert stop.evaluate("__import__('socket').gethostname()") == container
+    assert stop.evaluate("__import__('socket').gethostname()").strip("'") == container

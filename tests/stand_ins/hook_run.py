@@ -25,11 +25,14 @@ EXAMPLES = REPOSITORY / "docs" / "examples"
 
 
 def start(folder, script, *breakpoints, tensorflow="2.21", debug=True, cold=False, **fields):
-    """A breakpoint is a text in the script, or a file and a text. Cold, it imports TensorFlow."""
+    """A breakpoint is a text in the script, or a file, a text and any condition and log.
+
+    Cold, it imports TensorFlow.
+    """
     ide = DebugServer() if debug else None
     for place in breakpoints:
-        file, text = place if isinstance(place, tuple) else (script, place)
-        ide.set_breakpoint(file, line_of(file, text))
+        file, text, *details = place if isinstance(place, tuple) else (script, place)
+        ide.set_breakpoint(file, line_of(file, text), *details)
     attached = {"debugger": "pydevd", "port": ide.port, "on_nan": "stop"} if debug else {}
     job = Job(
         script=script.name,

@@ -1,5 +1,6 @@
 """A generated project, driven as its user and the IDE would drive it."""
 
+import json
 import os
 import re
 import shlex
@@ -11,6 +12,7 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 from types import SimpleNamespace
 
+from stand_ins.dap_client import AdapterLaunch, DapClient
 from stand_ins.debug_server import DebugServer
 from stand_ins.environments import BIN, REPOSITORY, TOOLS
 from stand_ins.launch import Launch, line_of
@@ -79,6 +81,20 @@ def cruft(*arguments, cwd, home):
     subprocess.run([BIN / "cruft", *arguments], cwd=cwd, env=os.environ | variables, check=True)
 
 
+# Each way from an IDE into a container. They take the launcher's options, and `breakpoints`.
+WAYS = {
+    "debug-server": lambda project, *words, **named: project.click_debug(None, *words, **named),
+    "free-pycharm": lambda project, *words, **named: project.click_debug(
+        None, *words, paid=False, **named
+    ),
+    "pycharm-on-debugpy": lambda project, *words, **named: project.click_debug(
+        "Launcher", *words, debugpy=True, **named
+    ),
+    "vs-code": lambda project, *words, **named: project.press_f5(*words, **named),
+    "attach": lambda project, *words, **named: project.attach_to_debugpy(*words, **named),
+}
+
+
 class Project:
     def __init__(self, folder, python=sys.executable):
         self.folder, self.python = folder, python
@@ -142,7 +158,7 @@ class Project:
         """Start the two members by hand."""
         return self.tfsm("debug", *arguments, ide=self.debug_server(*breakpoints), **options)
 
-    def click_debug(self, name=None, *extra, breakpoints=()):
+    def click_debug(self, name=None, *extra, breakpoints=(), paid=True, debugpy=False):
         """Click Debug on a configuration, or on the preselected one."""
         if not name:
             workspace = ET.parse(self / ".idea/workspace.xml")
@@ -150,16 +166,50 @@ class Project:
         chosen = self.configuration(name)
         members = [self.configuration(m.get("name"), m.get("type")) for m in chosen.iter("toRun")]
         by_type = {member.get("type"): member for member in members or [chosen]}
+        has_server = paid and "PyRemoteDebugConfigurationType" in by_type
+        remote = has_server and self.debug_server(*breakpoints)
+        if debugpy:
+            options = self.options(by_type["PythonConfigurationType"])
+            described = {"program": options["SCRIPT_NAME"], "cwd": options["WORKING_DIRECTORY"]}
+            described |= {
+                "args": [*shlex.split(options["PARAMETERS"]), *extra],
+                "justMyCode": False,
+            }
+            launch = self._through_adapter(described, DapClient(), breakpoints)
+            launch.ide = remote or launch.ide
+            return launch
         own = self._with(DebugServer(), breakpoints)  # the IDE's debugger for local processes
-        remote = "PyRemoteDebugConfigurationType" in by_type and self.debug_server(*breakpoints)
-        pydevd = [pydevd_folder() / "pydevd.py", "--multiprocess", "--qt-support=auto"]
+        folder = pydevd_folder(self.env.get("TFSM_PYCHARM_BUILD", debugger.DEFAULT_BUILD))
+        pydevd = [folder / "pydevd.py", "--multiprocess", "--qt-support=auto"]
         pydevd += ["--client", "127.0.0.1", "--port", str(own.port), "--file"]
-        variables = {"PYTHONPATH": str(pydevd_folder()), "USE_LOW_IMPACT_MONITORING": "True"}
+        variables = {"PYTHONPATH": str(folder), "USE_LOW_IMPACT_MONITORING": "True"}
         launch = self._start(
             by_type["PythonConfigurationType"], pydevd, extra, variables, remote or own
         )
         launch.own_debugger = own
         return launch
+
+    def press_f5(self, *extra, breakpoints=(), number=0):
+        """In VS Code."""
+        text = (self / ".vscode/launch.json").read_text(encoding="utf-8")
+        text = text.replace("${workspaceFolder}", self.folder.as_posix())
+        described = json.loads(text)["configurations"][number]
+        described["args"] += extra
+        return self._through_adapter(described, DapClient(takes_start_debugging=True), breakpoints)
+
+    def attach_to_debugpy(self, *extra, breakpoints=()):
+        """Run one configuration, then debug the other."""
+        launch = self.click_run("Launcher for debugpy", *extra)
+        launch.wait_for(f"Listening on port {self.port}")
+        options = self.options(self.configuration("Attach to debugpy"))
+        launch.ide = self._with(DapClient(), breakpoints).attach_as(options)
+        return launch
+
+    def _through_adapter(self, described, client, breakpoints):
+        adapter = [self.python, pydevd_folder(kind="debugpy") / "debugpy/adapter"]
+        described = {"console": "internalConsole", "python": str(self.python)} | described
+        client = self._with(client, breakpoints)
+        return AdapterLaunch(adapter, described, client, os.environ | self.env)
 
     def click_run(self, name, *extra):
         return self._start(self.configuration(name), [], extra, {}, None)
@@ -186,9 +236,9 @@ class Project:
         )
 
     def _with(self, server, breakpoints):
-        for name, text in breakpoints:
+        for name, text, *condition in breakpoints:
             file = Path(os.path.normpath(self / name))
-            server.set_breakpoint(file, line_of(file, text))
+            server.set_breakpoint(file, line_of(file, text), *condition)
         return server
 
     def options(self, configuration):

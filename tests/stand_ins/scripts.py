@@ -88,21 +88,28 @@ fail(3)
 """
 
 
-def check_every_feature(client, script):
-    def at(text):
-        return str(script), line_of(script, text)
+def check_every_feature(run, script):
+    """Of the NaN hunt with ENDING, and a breakpoint on its NaN's line."""
 
-    assert client.next_stop() == at("return tf.sqrt(")
-    assert client.evaluate("tfsm.step") == "1"
-    assert client.evaluate("squares").startswith("float32 (16, 1), min ")
-    client.set_breakpoints(script, "return twice")
-    client.resume()
-    assert client.next_stop() == at("return tf.sqrt(")
-    assert client.evaluate("tfsm.step, float(squares[6, 0])") == "(5, 0.0)"
-    client.resume()
-    assert client.next_stop() == at("return twice")
-    assert client.evaluate("int(twice)") == "6"
-    client.resume()
-    assert client.next_stop() == at("raise ValueError")
-    assert client.evaluate("culprit") == "3"
-    client.resume()
+    def stop_at(text):
+        stop = run.next_stop()
+        assert (stop.file, stop.line) == (script, line_of(script, text)), run.output
+        assert not any("tfsm/hook" in file.as_posix() for file in stop.files)
+        return stop
+
+    stop = stop_at("return tf.sqrt(")
+    assert stop.evaluate("tfsm.step") == "1"
+    assert stop.evaluate("squares").startswith("float32 (16, 1), min ")
+    run.ide.remove_breakpoint(script, stop.line)
+    run.ide.set_breakpoint(script, line_of(script, "return twice"))
+    stop.resume()
+    stop = stop_at("return tf.sqrt(")
+    assert stop.evaluate("tfsm.step, float(squares[6, 0])") == "(5, 0.0)"
+    stop.resume()
+    stop = stop_at("return twice")
+    assert stop.evaluate("int(twice)") == "6"
+    stop.resume()
+    stop = stop_at("raise ValueError")
+    assert stop.evaluate("culprit") == "3"
+    stop.resume()
+    assert run.ends(1, "ValueError: 3").output.count("Traceback") == 1

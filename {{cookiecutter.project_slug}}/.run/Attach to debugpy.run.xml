@@ -1,5 +1,5 @@
 <component name="ProjectRunConfigurationManager">
-  <configuration default="false" name="Attach to debugpy" type="PythonDapAttachConfiguration">
+  <configuration default="false" name="Attach to debugpy" type="PythonDapAttachConfiguration" folderName="More">
     <option name="localRoot" value="$PROJECT_DIR$/training" />
     <option name="remoteAddress" value="127.0.0.1:{{ cookiecutter.debug_port }}" />
     <option name="remoteRoot" value="/opt/ml/input/data/code" />

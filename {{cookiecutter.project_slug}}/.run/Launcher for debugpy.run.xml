@@ -1,5 +1,5 @@
 <component name="ProjectRunConfigurationManager">
-  <configuration default="false" name="Launcher for debugpy" type="PythonConfigurationType" factoryName="Python">
+  <configuration default="false" name="Launcher for debugpy" type="PythonConfigurationType" factoryName="Python" folderName="More">
     <module name="{{ cookiecutter.project_slug | e }}" />
     <option name="ENV_FILES" value="" />
     <option name="INTERPRETER_OPTIONS" value="" />

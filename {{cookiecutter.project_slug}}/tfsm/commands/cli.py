@@ -20,6 +20,7 @@ from tfsm.hook.private import pausing, pydevd_private
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import JOB_VERBS, Options
+from tfsm.ide import mappings
 from tfsm.project import bootstrap
 from tfsm.project.schema import DECLARED, Settings
 
@@ -87,7 +88,7 @@ def dispatch(arguments: list[str]) -> int:
     project = find_project()
     diagnostics.write_to(project / STATE / diagnostics.FILE)
     with pausing.untraced():  # the IDE's debugger would double the time of this check
-        bootstrap.ensure_dependencies(project)
+        bootstrap.ensure_dependencies(project, lambda: debug.warn(project, vars(flags)))
 
     if flags.command == "doctor":
         from tfsm.commands import doctor
@@ -126,7 +127,8 @@ def main(argv: list[str] | None = None) -> int:
     try:
         return dispatch(arguments)
     except bootstrap.Restart as restart:
-        command = [str(restart.python), str(PACKAGE / "__main__.py"), *arguments]
+        script = mappings.as_opened(PACKAGE.parent) / PACKAGE.name / "__main__.py"
+        command = [str(restart.python), str(script), *arguments]
         if os.name != "nt":
             os.execv(command[0], command)
         with interrupts.shielded():  # Windows has no exec; the child gets Ctrl-C as well

@@ -1,6 +1,5 @@
 """One line for each thing that a click on Debug needs, with the fix where it is missing."""
 
-import socket
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from tfsm.common.errors import TfsmError
 from tfsm.engine import checks, images
 from tfsm.engine.checks import Check
 from tfsm.ide import debugger, mappings, run_configs
+from tfsm.link import ports
 from tfsm.project import requirements, training_image
 from tfsm.project import settings as settings_file
 from tfsm.project.schema import Settings
@@ -65,12 +65,9 @@ def _image(settings: Settings, engine: Check) -> tuple[str, str]:
 
 
 def _port(settings: Settings) -> tuple[str, str]:
-    """It binds and never connects, as the IDE would take a connection for a debuggee."""
     configuration = run_configs.for_debugger(settings)
     port = configuration.port
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
+    if ports.is_taken(port):
         return (
             f"Port {port} is in use.",
             f'If not by this project\'s "{configuration.NAME}", choose a free port there.',

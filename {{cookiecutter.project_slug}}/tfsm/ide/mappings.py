@@ -1,8 +1,10 @@
 """Which container folder is which local one, and how the IDE spells a local path."""
 
+import os
+import sys
 from pathlib import Path, PurePath
 
-from tfsm.hook.shared.job import CODE, LIBRARY
+from tfsm.hook.shared.job import CODE, LIBRARY, Paths
 from tfsm.project.schema import Settings
 
 PROJECT_DIR = "$PROJECT_DIR$"
@@ -12,6 +14,23 @@ def wanted_mappings(settings: Settings) -> dict[str, Path]:
     """Container folder to local folder."""
     libraries = {f"{LIBRARY}{n}": path for n, path in enumerate(settings.libraries, 1)}
     return {CODE: settings.source, **libraries}
+
+
+def paths(settings: Settings) -> Paths:
+    """For an IDE that maps none itself."""
+    project, opened = settings.project, as_opened(settings.project)
+    pairs = []
+    for remote, local in wanted_mappings(settings).items():
+        through = Path(os.path.normpath(expand(collapse(local, project), opened, Path.home())))
+        is_same = through.exists() and through.samefile(local)
+        pairs += [(remote, path.as_posix()) for path in (through if is_same else local, local)]
+    return Paths(to_container=[(local, remote) for remote, local in pairs], to_ide=pairs)
+
+
+def as_opened(project: Path) -> Path:
+    """The IDE starts tfsm/__main__.py by its own spelling, which may lead through a link."""
+    folder = Path(sys.argv[0]).absolute().parent.parent
+    return folder if folder.exists() and folder.samefile(project) else project
 
 
 def expand(text: str, project: PurePath, home: PurePath) -> PurePath:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.job import CODE, LIBRARY
-from tfsm.ide.mappings import collapse, expand
+from tfsm.hook.shared.job import CODE, LIBRARY, Mappings
+from tfsm.ide.mappings import as_opened, collapse, expand
 from tfsm.project.schema import Settings
 
 
@@ -66,6 +66,14 @@ class DebugServer(Configuration):
 
     def drifted(self, wanted: dict[str, Path]) -> bool:
         return bool(self._stale(wanted)) or set(wanted) != {remote for remote, _ in self._ours()}
+
+    def mappings(self) -> Mappings:
+        """Remote to local, without folders that are gone, where no breakpoint can be."""
+        found = []
+        for remote, mapping in self._ours():
+            local = expand(mapping.get("local-root", ""), as_opened(self.project), Path.home())
+            found.append((remote, Path(os.path.normpath(local)).as_posix()))
+        return [(remote, local) for remote, local in found if os.path.isdir(local)]
 
     def _port_text(self) -> tuple[str, str]:
         return "PORT", self._option("PORT").get("value", "").strip()

@@ -15,7 +15,7 @@ CHUNK = 65536
 
 
 def meet_debugger(debugger: str) -> socket.socket:
-    """pydevd calls in; debugpy waits to be called."""
+    """pydevd calls in, also the one inside a debugpy that joins a session. Else debugpy waits."""
     if debugger == "pydevd":
         with socket.create_server(("127.0.0.1", PORT)) as server:
             os.write(1, READY)

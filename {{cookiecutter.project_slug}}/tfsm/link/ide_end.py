@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, cast
 
 from tfsm.common import deadlines
@@ -14,7 +15,8 @@ from tfsm.common.errors import TfsmError
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.link.container_end import CHUNK, CONNECTED, READY
+from tfsm.hook.shared.job import Job, Paths
+from tfsm.link.container_end import CHUNK, CONNECTED, PORT, READY
 
 CONNECT_SECONDS = timeouts.seconds("ide")
 HANDSHAKE_SECONDS = timeouts.seconds("handshake")
@@ -44,19 +46,29 @@ class Link:
     """To the Debug Server. `fail` is called, from another thread, when the run cannot go on."""
 
     DEBUGGER = "pydevd"
+    CALLS_IN = True  # the debugger calls the container's end, and does not wait for it
     GOODBYE = re.compile(rb"(^|\n)129\t")
 
-    def __init__(self, port: int) -> None:
-        self.port = port
+    def __init__(self, port: int, paths: Paths | None = None) -> None:
+        self.port, self.paths = port, paths or Paths()
+        self.debuggers = [self.DEBUGGER]  # that it may need, the likelier first
         self._ending = threading.Event()
         self._tunnel: subprocess.Popen[bytes] | None = None
         self._ide: socket.socket | None = None
+
+    def chosen(self) -> "Link":
+        """The link to use, now that the container is ready."""
+        return self
+
+    def complete(self, job: Job) -> Job:
+        """With what the debugger needs to use this link, once it is open."""
+        return replace(job, debugger=self.DEBUGGER, port=PORT, **vars(self.paths))
 
     def open(self, command: list[str], fail: Callable[[TfsmError], None]) -> None:
         """Start the container's end, and return once the debugger may look for it."""
         self._ending = ending = threading.Event()
         self._tunnel = subprocess.Popen(
-            [*command, self.DEBUGGER],
+            [*command, "pydevd" if self.CALLS_IN else "debugpy"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -90,6 +102,7 @@ class Link:
 
     def _serve(self, inward: IO[bytes], outward: IO[bytes]) -> None:
         self._ide = ide = self._meet_ide()
+        ide.settimeout(None)
         ide.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         threading.Thread(target=self._to_ide, args=(outward, ide), daemon=True).start()
 
@@ -98,10 +111,13 @@ class Link:
                 data = data[inward.write(data) :]
 
         with _until(self._ending, "pass on what the IDE sent"):
-            self._greet(ide, send)
-            while data := ide.recv(CHUNK):
-                send(data)
+            self._relay(ide, send)
         raise Disconnected(self.port)
+
+    def _relay(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
+        self._greet(ide, send)
+        while data := ide.recv(CHUNK):
+            send(data)
 
     def _to_ide(self, outward: IO[bytes], ide: socket.socket) -> None:
         ending = self._ending
@@ -129,8 +145,7 @@ class Link:
                 break
         raise TfsmError(
             f'Nothing listens on port {self.port}. Start the "Debug Server" run configuration, or '
-            'click Debug on "Debug", which starts both. The free PyCharm has no Debug Server: '
-            'use "Debug without Docker" or --debugger debugpy there.'
+            'click Debug on "Launcher", which needs none. In VS Code, press F5.'
         )
 
     def _greet(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
@@ -165,10 +180,11 @@ class DapLink(Link):
     """To a DAP client, which calls us. The port opens first, as the IDE may not retry."""
 
     DEBUGGER = "debugpy"
+    CALLS_IN = False
     GOODBYE = re.compile(rb'"event": "(terminated|exited)"')
 
-    def __init__(self, port: int) -> None:
-        super().__init__(port)
+    def __init__(self, port: int, paths: Paths | None = None) -> None:
+        super().__init__(port, paths)
         try:
             self._server = socket.create_server(("127.0.0.1", port))
         except OSError:

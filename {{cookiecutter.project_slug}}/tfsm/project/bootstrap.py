@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from collections.abc import Callable
 from pathlib import Path
 
 from tfsm.common import not_pydevd
@@ -32,8 +33,12 @@ class Restart(Exception):
         self.python = python
 
 
-def ensure_dependencies(project: Path) -> None:
-    if sys.version_info[:2] not in PYTHONS or unmet_dependencies(project):
+def ensure_dependencies(project: Path, first: Callable[[], None] = lambda: None) -> None:
+    """`first` is called before any install, under the Python that the command stays with."""
+    if is_unfit := sys.version_info[:2] not in PYTHONS or unmet_dependencies(project):
+        _move_into(project / ".venv")
+    first()
+    if is_unfit:
         _install(project, "the project's dependencies", ["-e", str(project)])
 
 

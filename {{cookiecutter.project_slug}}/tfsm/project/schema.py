@@ -97,7 +97,7 @@ class Settings:
 
     debugger: str = _setting(
         "pydevd",
-        '"pydevd" for the Debug Server, or "debugpy" for the free PyCharm.',
+        '"pydevd" is for Debug in any IDE. "debugpy" waits for a DAP client to attach.',
         _one_of("pydevd", "debugpy"),
         verbs=("debug",),
     )

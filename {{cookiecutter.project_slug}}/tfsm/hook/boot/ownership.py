@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..shared.diagnostics import swallowed
-from ..shared.job import DATA, DEBUGGER, Job
+from ..shared.job import DATA, DEBUGGERS, Job
 
 DRIVERS = f"{DATA}/sm_drivers"  # the SDK wrote it as the user, and its scripts leave caches there
 
@@ -15,7 +15,12 @@ def after(job: Job, started: float) -> None:
     changed = [folder for folder in job.channels.values() if os.stat(folder).st_mtime > started]
     for folder in (job.model_dir, job.output_dir, job.checkpoints, *job.folders, *changed):
         hand_back(folder, started)
-    hand_back(DEBUGGER)
+    of_debuggers()
+
+
+def of_debuggers() -> None:
+    for folder in DEBUGGERS:
+        hand_back(folder)
 
 
 def hand_back(folder: str, since: float = 0) -> None:

@@ -15,8 +15,8 @@ from typing import IO
 from ..debugger import attach
 from ..shared import diagnostics, timeouts
 from ..shared.diagnostics import swallowed
-from ..shared.job import DEBUGGER, OUTPUT, READY_WORD, SAVING, Job
-from . import lifeline, ownership, runner
+from ..shared.job import OUTPUT, READY_WORD, SAVING, Job
+from . import lifeline, ownership, pack_sources, runner
 from .stopper import Stopper
 
 LIFELINE_SECONDS = timeouts.seconds("launcher")  # a launcher that has not come by then is dead
@@ -48,6 +48,9 @@ def serve(
             stopper.watch_handlers()
             return runner.run(job)
         to_supervisor.close()
+        packers = socket.socket(socket.AF_UNIX)
+        packers.bind(pack_sources.ADDRESS)
+        packers.listen()
         identity = [host, socket.gethostname(), sys.executable]
         print(READY_WORD, json.dumps(identity), flush=True)
         # The launcher comes once the last host is up.
@@ -56,7 +59,7 @@ def serve(
             connection, _ = server.accept()
         except socket.timeout:
             stopper.kill()
-            ownership.hand_back(DEBUGGER)
+            ownership.of_debuggers()
             return 1
 
     orders_fd, output_fd = socket.recv_fds(connection, 1, 2)[1]
@@ -84,7 +87,15 @@ def serve(
     with swallowed("report the exit status", OSError):
         connection.sendall(b"status %d" % (128 - status if status < 0 else status))
     follower.join()
+    if job.is_copying:
+        _await_packer(packers)
     return 0
+
+
+def _await_packer(server: socket.socket) -> None:
+    server.settimeout(LIFELINE_SECONDS)
+    with swallowed("wait for the copy of the sources", OSError):
+        server.accept()[0].recv(1)
 
 
 def _receive_job(supervisor: socket.socket) -> Job:

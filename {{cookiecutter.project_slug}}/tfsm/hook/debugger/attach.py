@@ -14,12 +14,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ..private import pydevd_monitoring, pydevd_private
+from ..private import pydevd_monitoring, pydevd_private, pydevd_session
 from ..private.patches import feature
 from ..shared.console import say
 from ..shared.diagnostics import swallowed
-from ..shared.job import DEBUGGER, Job
-from . import failures, stops, workers
+from ..shared.job import DEBUGGER, DEBUGGERS, Job
+from . import failures, paths, stops, workers
 from .extras import Extras
 
 MODULES = ("pydevd", "pydevd_pycharm")
@@ -29,11 +29,22 @@ def prepare() -> None:
     """For the time in which the job has not come yet."""
     if os.path.isdir(DEBUGGER):
         with swallowed("import the debugger ahead of the job", Exception):  # `start` meets it again
-            _import_debugger()
+            _import_debugger(DEBUGGER)
 
 
-def _import_debugger() -> ModuleType:
-    """Import whichever one is mounted."""
+def _kind_in(folder: str) -> str:
+    return "debugpy" if os.path.isdir(f"{folder}/debugpy") else "pydevd"
+
+
+def _forget_debugger(folder: str) -> None:
+    """Both have modules of the same names."""
+    for name, module in list(sys.modules.items()):
+        if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(f"{folder}/"):
+            del sys.modules[name]
+    sys.path[:] = [entry for entry in sys.path if not f"{entry}/".startswith(f"{folder}/")]
+
+
+def _import_debugger(folder: str) -> ModuleType:
     sys.dont_write_bytecode = False  # into the user's cache, for the next run
     os.environ.pop("USE_LOW_IMPACT_MONITORING", None)
     os.environ.update(
@@ -41,15 +52,15 @@ def _import_debugger() -> ModuleType:
         PYDEVD_USE_FRAME_EVAL="NO",
         PYDEVD_DISABLE_FILE_VALIDATION="1",
     )
-    name = "debugpy.server.api" if os.path.isdir(f"{DEBUGGER}/debugpy") else "pydevd"
-    sys.path.insert(0, DEBUGGER)
+    name = "debugpy.server.api" if _kind_in(folder) == "debugpy" else "pydevd"
+    sys.path.insert(0, folder)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return importlib.import_module(name)
     finally:
         # The mounted folder also holds `tests` and `setup`, which must not shadow the user's.
-        sys.path[:] = [*(entry for entry in sys.path if entry != DEBUGGER), DEBUGGER]
+        sys.path[:] = [*(entry for entry in sys.path if entry != folder), folder]
 
 
 def start(job: Job, extras: Extras | None = None) -> None:
@@ -73,8 +84,12 @@ def start(job: Job, extras: Extras | None = None) -> None:
 
 
 def _connect(job: Job) -> None:
+    folder, other = DEBUGGERS
+    if _kind_in(folder) != job.debugger:
+        _forget_debugger(folder)
+        folder = other
     try:
-        module = _import_debugger()
+        module = _import_debugger(folder)
     except Exception as error:
         say(
             f"The debugger does not run on this image's Python {sys.version.split()[0]} "
@@ -82,10 +97,16 @@ def _connect(job: Job) -> None:
         )
         raise SystemExit(1) from None
     os.environ["TFSM_DEBUG_PORT"] = str(job.port)
+    with feature("mapping paths in the container"):
+        paths.install(job)
     if job.debugger == "debugpy":
-        debugpy = importlib.import_module("debugpy")
+        debugpy, address = importlib.import_module("debugpy"), ("127.0.0.1", job.port)
         debugpy.configure(subProcess=False)
-        debugpy.listen(("127.0.0.1", job.port))
+        if job.parent_pid:
+            pydevd_session.report_pid(job.pid)
+            debugpy.connect(address, access_token=job.token, parent_session_pid=job.parent_pid)
+        else:
+            debugpy.listen(address)
         debugpy.wait_for_client()
     else:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # it chatters

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from ..private import pydevd_private
 from ..shared import state
 from ..shared.console import say, say_once
+from . import conditions
 
 _traced: set[tuple[str, int]] = set()
 _settled: set[str] = set()  # reached with values, or explained
@@ -28,8 +29,8 @@ def explain(place: str, why: str) -> None:
 
 
 def each_breakpoint() -> Iterator[tuple[str, int, str]]:
-    """Its canonical file, its line, and its name in a message."""
-    table = pydevd_private.breakpoints() or {}
+    """Its canonical file, its line, and its name in a message. Not one that rests at this step."""
+    table = conditions.breakpoints() or {}
     for file in pydevd_private.files_with_breakpoints() if table else ():
         for line in sorted(table.get(state.canonical(file), ())):
             yield state.canonical(file), line, state.short(file, line)

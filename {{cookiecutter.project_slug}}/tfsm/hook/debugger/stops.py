@@ -12,7 +12,7 @@ from types import FrameType
 from ..private import pausing, pydevd_monitoring, pydevd_private
 from ..private.patches import feature
 from ..shared import state
-from . import missed, places
+from . import conditions, missed, places
 from .extras import Extras
 
 
@@ -29,7 +29,8 @@ def install(extras: Extras | None = None) -> None:
         glob.glob(os.path.join(glob.escape(state.TOOL), "**", "*.py"), recursive=True)
     )
     pydevd_private.around_stops(lambda frame: _stopped(frame, added))
-    pydevd_private.filter_breakpoints(lambda frame: is_hidden(frame, added))
+    pydevd_private.filter_breakpoints(lambda frame: is_hidden(frame, added), conditions.rewrite)
+    conditions.install(lambda: _evaluating(added))
     added.at_script_end.append(missed.report)
     with feature("keeping edits that are made at a stop"):
         pydevd_private.around_commands(lambda: _requested(added))
@@ -53,6 +54,8 @@ def stop_at(stack: list[places.Place], error: BaseException | None = None) -> No
 def is_hidden(frame: FrameType, extras: Extras) -> bool:
     if state.here.muted or places.is_being_entered(frame):
         return True
+    if (state.canonical(frame.f_code.co_filename), frame.f_lineno) in conditions.resting():
+        return True
     if any(reason(frame) for reason in extras.reasons_for_no_values):
         missed.traced(frame.f_code.co_filename, [frame.f_lineno])
         return True
@@ -61,21 +64,27 @@ def is_hidden(frame: FrameType, extras: Extras) -> bool:
 
 
 @contextmanager
-def _stopped(frame: FrameType, extras: Extras) -> Iterator[None]:
+def _evaluating(extras: Extras) -> Iterator[dict[str, object]]:
     """What the IDE evaluates is no part of training: it is neither recorded nor counted."""
+    made = {name: make() for name, make in extras.locals.items()}
+    with state.setting(muted=True, evidence=None, call=None, trace=None), ExitStack() as stack:
+        for context in extras.around_stops:
+            stack.enter_context(context())
+        yield {name: value for name, value in made.items() if value is not None}
+
+
+@contextmanager
+def _stopped(frame: FrameType, extras: Extras) -> Iterator[None]:
     taken = {*frame.f_locals, *frame.f_globals}
-    added = {name: make() for name, make in extras.locals.items() if name not in taken}
-    frame.f_locals.update({name: value for name, value in added.items() if value is not None})
     outer, _stop.frame = _stop.frame, frame
     try:
-        with state.setting(muted=True, evidence=None, call=None, trace=None), ExitStack() as stack:
-            for context in extras.around_stops:
-                stack.enter_context(context())
+        with _evaluating(extras) as added:
+            frame.f_locals.update({name: added[name] for name in added.keys() - taken})
             yield
     finally:
         _stop.frame = outer
         pydevd_monitoring.update()
-        for name in added:
+        for name in extras.locals.keys() - taken:
             if name in frame.f_locals:
                 del frame.f_locals[name]
 

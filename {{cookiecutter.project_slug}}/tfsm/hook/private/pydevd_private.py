@@ -36,6 +36,11 @@ def is_loaded() -> bool:
     return debugger() is not None
 
 
+def setup() -> dict[str, Any]:
+    """The options that the debugger was started with."""
+    return getattr(getattr(sys.modules.get("pydevd"), "SetupHolder", None), "setup", None) or {}
+
+
 def breakpoints() -> dict[str, set[int]] | None:
     """Lines by canonical file, or None where they cannot be read."""
     if not (state.job.debugger and is_loaded()):
@@ -46,6 +51,16 @@ def breakpoints() -> dict[str, set[int]] | None:
     except (AttributeError, TypeError) as error:
         diagnostics.note("Could not read the debugger's breakpoints", error)
         return None
+
+
+def conditions() -> dict[tuple[str, int], str]:
+    """By canonical file and line. With a hit count too, a condition does not decide alone."""
+    return {
+        (state.canonical(file), line): vars(found)["condition"]
+        for file, table in list(debugger().breakpoints.items())
+        for line, found in list(table.items())
+        if vars(found).get("condition") and not vars(found).get("hit_condition")
+    }
 
 
 def files_with_breakpoints() -> list[str]:
@@ -80,8 +95,13 @@ def on_breakpoints_changed(action: Callable[[], None]) -> None:
     patches.wrap(debugger(), "consolidate_breakpoints", consolidate)
 
 
-def filter_breakpoints(is_hidden: Callable[[FrameType], bool]) -> None:
-    """A hidden breakpoint has the condition False, so the user's own is not evaluated."""
+def filter_breakpoints(
+    is_hidden: Callable[[FrameType], bool], rewrite: Callable[[str], str] = str
+) -> None:
+    """A hidden breakpoint has the condition False, so the user's own is not evaluated.
+
+    `rewrite` gets each other condition and log expression.
+    """
 
     def hidden_at(line: int) -> bool:
         frame: FrameType | None = sys._getframe(2)
@@ -90,13 +110,16 @@ def filter_breakpoints(is_hidden: Callable[[FrameType], bool]) -> None:
         return frame is not None and frame.f_lineno == line and is_hidden(frame)
 
     def disguised(name: str, disguise: str | None) -> property:
-        return property(
-            lambda self: disguise if hidden_at(self.line) else self.__dict__[name],
-            lambda self, value: self.__dict__.update({name: value}),
-        )
+        def read(self: Any) -> str | None:
+            text = self.__dict__[name]
+            return disguise if hidden_at(self.line) else text and rewrite(text)
+
+        return property(read, lambda self, value: self.__dict__.update({name: value}))
 
     kind = _module("_pydevd_bundle.pydevd_breakpoints").LineBreakpoint
     has_condition = kind.has_condition.fget
+    # PyCharm names the `def` around the line, which is not the frame of a lambda in it.
+    patches.replace(kind, "func_name", property(lambda _: "None", lambda *_: None))
     patches.replace(kind, "condition", disguised("condition", "False"))
     patches.replace(kind, "expression", disguised("expression", None))
     patches.replace(
@@ -130,6 +153,7 @@ def disown(files: list[str]) -> None:
     """pydevd neither traces, steps into nor lists files that it takes for its own."""
     known = _module("pydevd_file_utils").NORM_PATHS_AND_BASE_CONTAINER
     known.update({file: (file, file, "pydevd_comm.py") for file in files})
+    getattr(sys.modules.get("pydevd"), "_CACHE_FILE_TYPE", {}).clear()  # debugpy's has this too
 
 
 def describe_types(accepts: Callable[[type], bool], describe: Callable[[Any], str]) -> None:
@@ -222,8 +246,7 @@ def list_members(kind: type, members: Callable[[Any], dict[str, object]]) -> Non
 
 def follows_children() -> bool:
     """The IDE's own debugger can attach to the processes that the script starts."""
-    setup = getattr(getattr(sys.modules.get("pydevd"), "SetupHolder", None), "setup", None) or {}
-    return state.job.debugger == "ide" and any(map(setup.get, ("multiprocess", "multiproc")))
+    return state.job.debugger == "ide" and any(map(setup().get, ("multiprocess", "multiproc")))
 
 
 def abandon() -> None:

@@ -11,6 +11,7 @@ DATA = "/opt/ml/input/data"
 CODE = f"{DATA}/code"
 LIBRARY = f"{DATA}/tfsm_library_"  # followed by its number
 DEBUGGER = f"{DATA}/tfsm_debugger"
+DEBUGGERS = (DEBUGGER, f"{DEBUGGER}_2")  # the one that the IDE will likely want, and the other
 TOOL = f"{DATA}/tfsm"
 OUTPUT = "/opt/ml/output"
 CHECKPOINTS = "/opt/ml/checkpoints"
@@ -18,6 +19,9 @@ DUMP_FOLDER = "tfdbg"  # in the output folder
 VERDICT = ".start-cold"  # in the output folder: why a spare container would not do
 SAVING = ".saving-"  # in the output folder, with the name of a host that handles a Stop
 READY_WORD = "tfsm-ready"
+SOURCE_PACKAGES = ("tensorflow", "keras", "tf_keras")  # the editor gets a copy of these
+
+Mappings = list[tuple[str, str]]  # a folder, and what it becomes
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,24 @@ class Script:
 
 
 @dataclass(frozen=True)
-class Job(Options, Script):
+class Paths:
+    """How the IDE spells the container's files, with forward slashes."""
+
+    to_container: Mappings = field(default_factory=list)
+    to_ide: Mappings = field(default_factory=list)  # without those that the IDE maps itself
+    outdated: Mappings = field(default_factory=list)  # undoes the IDE's own, where they are wrong
+    sources: str = ""  # the local folder with the copy of SOURCE_PACKAGES
+
+
+@dataclass(frozen=True)
+class Job(Paths, Options, Script):
     debugger: str = ""  # "pydevd" or "debugpy" to start, or "ide" for one that runs already
     port: int = 0
+    is_copying: bool = False  # the launcher fills `sources` from this container
+    # For a debugpy that joins the launcher's session. Its adapter may signal `pid` on the host.
+    token: str | None = None
+    parent_pid: int = 0
+    pid: int = 0
     on_nan: str = ""  # "stop" in the debugger and go on, or "fail"
     symbolic_stops: bool = False
 

@@ -32,6 +32,7 @@ class Options:
     host: int = _flag(1, ("debug",), "Debug algo-N (default 1).")
     yes: bool = _flag(False, ("submit",), "Do not ask before starting the job.")
     dry_run: bool = _flag(False, ("submit",), "Show the job, and start nothing.")
+    own_session: bool = _flag(False, ("debug",), "Join this command's debugger, and no server.")
 
     @property
     def debug(self) -> bool:

@@ -13,8 +13,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..debugger import missed, places
-from ..private import pydevd_private, tf_private
+from ..debugger import conditions, missed, places
+from ..private import tf_private
 from ..shared import state
 from ..shared.state import here
 from . import guard, loops
@@ -123,7 +123,7 @@ def _run(
 
 
 def _breakpoints(notes: Notes, ops: set[Any]) -> list[tuple[FrameType, int]]:
-    table = pydevd_private.breakpoints()
+    table = conditions.breakpoints()
     if not table:
         return []
     running = {(frame, frame.f_lineno) for frame in places.outward(inspect.currentframe())}

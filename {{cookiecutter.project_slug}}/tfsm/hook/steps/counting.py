@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
-from ..debugger import values
+from ..debugger import conditions, values
 from ..replay.recorder import Entry
 from ..replay.rerun import Aside
 from ..shared import state
@@ -45,7 +45,7 @@ class _Loop(threading.local):
 class Clock:
     def __init__(self, on_reaching_from_step: Callable[[], None] = lambda: None) -> None:
         self.counted = 0  # steps that have trained. A tape may turn out not to.
-        self._on_reaching_from_step = on_reaching_from_step
+        self._on_new_stops = on_reaching_from_step  # also when the step decides a condition anew
         self._thread = _Loop()
         self._any_thread = Position(), 0  # for replicas, whose threads last for one step
         self._lock = threading.Lock()
@@ -95,7 +95,7 @@ class Clock:
 
     def end(self) -> None:
         if state.step_number + 1 == state.job.from_step:
-            self._on_reaching_from_step()
+            self._on_new_stops()
 
     def is_in_early_step(self, frame: FrameType) -> bool:
         if state.job.from_step == 1 or traces.runs_once(frame):
@@ -106,6 +106,8 @@ class Clock:
         is_training = position.trains or position.loop == (self._thread.position.loop or ())
         return is_training and self.number_at(position) < state.job.from_step
 
-    @staticmethod
-    def _show(number: int) -> None:
+    def _show(self, number: int) -> None:
+        resting = conditions.resting()
         state.count_step(number - state.step_number)
+        if conditions.resting() != resting:
+            self._on_new_stops()

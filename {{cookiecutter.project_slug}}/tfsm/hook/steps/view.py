@@ -67,12 +67,9 @@ class TrainingStep:
         size = snapshot.size_of(snapshot.resources(self._step.variables))
         is_quick = size <= CHEAP or _is_at_hand(self._step) or not self._step.call
         return {
-            name: _Closed(self, name) if is_dear and not is_quick else getattr(self, name)
-            for name, is_dear in MEMBERS.items()
+            name: closed(self, name) if closed and not is_quick else getattr(self, name)
+            for name, closed in MEMBERS.items()
         }
-
-
-MEMBERS = {"step": False, "batch": False, "weights": False, "loss": True, "gradients": True}
 
 
 class _Closed:
@@ -84,12 +81,24 @@ class _Closed:
 
     def _listed(self) -> dict[str, object]:
         value = getattr(self._view, self._name)
-        return value if isinstance(value, dict) else {"value": value}
+        if isinstance(value, dict):
+            return {repr(name): member for name, member in value.items()}
+        return {"value": value}
+
+
+class _ClosedNamed(_Closed):
+    pass
+
+
+# PyCharm's views evaluate `parent[key]` under a type of this name, and else `parent.key`.
+Named.__name__ = _ClosedNamed.__name__ = "dict"
+# Each with what stands for it, if it is dear to compute.
+MEMBERS = {"step": None, "batch": None, "weights": None, "loss": _Closed, "gradients": _ClosedNamed}
 
 
 def install() -> None:
-    pydevd_private.list_members(TrainingStep, TrainingStep._listed)
-    pydevd_private.list_members(_Closed, _Closed._listed)
+    for kind in (TrainingStep, _Closed, _ClosedNamed):
+        pydevd_private.list_members(kind, kind._listed)
 
 
 def of(clock: Clock) -> TrainingStep | None:

@@ -15,8 +15,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..debugger import places
-from ..private import keras_private, patches, pausing, pydevd_private, tf_private
+from ..debugger import conditions, places
+from ..private import keras_private, patches, pausing, tf_private
 from ..shared import state
 from . import traces
 
@@ -110,7 +110,7 @@ def _is_passed_over() -> bool:
 
 def _has_breakpoint_in_a_function() -> bool:
     """Or anywhere else that a call may lead to. The script's own top level is no such place."""
-    table = pydevd_private.breakpoints()
+    table = conditions.breakpoints()
     script, lines = _top_level()
     return table is None or any(file != script or not at <= lines for file, at in table.items())
 

@@ -17,8 +17,7 @@ from tfsm.hook.shared import timeouts
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import OUTPUT, SAVING, Job
 from tfsm.hook.shared.options import Options
-from tfsm.ide import mappings
-from tfsm.link import container_end
+from tfsm.ide import mappings, sources
 from tfsm.link.ide_end import Link
 from tfsm.project import runs
 from tfsm.project.schema import Settings
@@ -97,7 +96,7 @@ class Session:
     _credentials: dict[str, str] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def attend(
-        self, run: runs.Run, hosts: list[Host], on_start: Callable[[], None]
+        self, run: runs.Run, hosts: list[Host], on_start: Callable[[], None], image_id: str = ""
     ) -> tuple[int, str]:
         """Give the first failure's status and who failed, or 0 once all have ended."""
         events: queue.SimpleQueue[Event] = queue.SimpleQueue()
@@ -107,23 +106,25 @@ class Session:
         job = dataclasses.replace(job, name=run.name, environment=job.environment | credentials)
         chosen = hosts[self.options.host - 1]
         lifelines: dict[Host, Lifeline] = {}
+        copy = sources.Copy(self.settings.project, image_id if self.link else "")
         try:
             for host in hosts:
                 label = host.name if len(hosts) > 1 else ""
                 lifelines[host] = Lifeline(host, transcript, label, events)
             debugged = self._open_link(chosen, job, events)
+            debugged = dataclasses.replace(debugged, sources=copy.folder, is_copying=copy.is_due)
             for host, lifeline in lifelines.items():
                 lifeline.send(dataclasses.asdict(debugged if host == chosen else job))
             on_start()
+            copy.start(chosen.command("hook/boot/pack_sources.py"))
             if self.options.tfdbg:
                 threading.Thread(target=_pass_input, args=(lifelines[chosen],), daemon=True).start()
-            for _ in hosts:
-                host, status = _next_end(events)
-                if status:
-                    return status, f"The script on {host.name}" if hosts[1:] else "The script"
-            return 0, ""
+            ending = _first_failure(events, hosts)
+            copy.wait()
+            return ending
         finally:
             with interrupts.shielded():
+                copy.abandon()
                 self._let_scripts_end(run, list(lifelines.values()))
                 for lifeline in lifelines.values():
                     lifeline.cut()
@@ -150,12 +151,13 @@ class Session:
     def _open_link(self, host: Host, job: Job, events: "queue.SimpleQueue[Event]") -> Job:
         if not self.link:
             return job
+        self.link = self.link.chosen()
         try:
             mark = f"{OUTPUT}/{SAVING}{host.name}"
             self.link.open([*host.command("link/container_end.py"), mark], events.put)
         except ConnectionError as error:
             raise ContainerLost(host, str(error)) from None
-        return dataclasses.replace(job, debugger=self.link.DEBUGGER, port=container_end.PORT)
+        return self.link.complete(job)
 
     def credentials(self) -> dict[str, str]:
         """They travel through the lifeline, so no file and no `docker inspect` shows them.
@@ -179,6 +181,14 @@ class Session:
         return paths | {
             v.encode(): b"******" for k, v in variables.items() if v and secret.match(k)
         }
+
+
+def _first_failure(events: "queue.SimpleQueue[Event]", hosts: list[Host]) -> tuple[int, str]:
+    for _ in hosts:
+        host, status = _next_end(events)
+        if status:
+            return status, f"The script on {host.name}" if hosts[1:] else "The script"
+    return 0, ""
 
 
 def _next_end(events: "queue.SimpleQueue[Event]") -> tuple[Host, int]:

@@ -2,22 +2,23 @@
 
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from tfsm.common import PACKAGE
-from tfsm.common.errors import UsageError
 from tfsm.engine import checks, roots_files
 from tfsm.hook.shared import timeouts
 from tfsm.hook.shared.console import say
-from tfsm.hook.shared.job import DATA, DEBUGGER, TOOL
+from tfsm.hook.shared.job import DATA, DEBUGGERS, TOOL
 from tfsm.hook.shared.options import Options
-from tfsm.ide import debugger, mappings, run_configs
-from tfsm.link.ide_end import DapLink, Link
+from tfsm.ide import debugger, mappings
+from tfsm.link.ide_end import Link
 from tfsm.project import hyperparameters, runs, training_image
 from tfsm.project.schema import Settings
 from tfsm.targets import description, outcome
 from tfsm.targets.container.attend import Session
 from tfsm.targets.container.local_mode import LocalMode, Plan
+from tfsm.targets.container.way_in import make_link
 
 
 def run(settings: Settings, options: Options) -> int:
@@ -28,37 +29,26 @@ def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None
     settings, options = session.settings, session.options
     with runs.Run.create(settings.project) as run:
         with LocalMode(run, options.verbose) as local_mode:
-            plan = make_plan(settings, options, run.scratch)
+            plan = make_plan(settings, options, run.scratch, session.link)
             (settings.project / roots_files.LAST_IMAGE).write_text(plan.image.id, encoding="utf-8")
             runs.sweep(settings.project)
             session.credentials()
             say(f"Starting {plan.script} in {plan.image.name}.")
             hosts = local_mode.start(plan)
-            status, who = session.attend(run, hosts, lambda: on_start(plan))
+            status, who = session.attend(run, hosts, lambda: on_start(plan), plan.image.id)
         _collect_strays(run)
     return outcome.report(status, run.output, who)
 
 
-def make_link(settings: Settings, options: Options) -> Link | None:
-    if not options.debug:
-        return None
-    configuration = run_configs.for_debugger(settings)
-    port = configuration.port
-    wanted = mappings.wanted_mappings(settings)
-    if configuration.drifted(wanted):
-        configuration.repair(wanted)
-        raise UsageError(
-            f"The path mappings in .run/{configuration.file.name} did not match tfsm.toml and are "
-            "now repaired. The IDE has started with the old ones: stop it and click Debug again."
-        )
-    return DapLink(port) if settings.debugger == "debugpy" else Link(port)
-
-
-def make_plan(settings: Settings, options: Options, scratch: Path) -> Plan:
+def make_plan(
+    settings: Settings, options: Options, scratch: Path, link: Link | None = None
+) -> Plan:
     image = training_image.prepare(settings, checks.engine().require(), scratch)
     mounts = mappings.wanted_mappings(settings) | {TOOL: PACKAGE}
     if options.debug:
-        mounts[DEBUGGER] = debugger.fetch(settings)
+        kinds = link.debuggers if link else [settings.debugger]
+        for folder, kind in zip(DEBUGGERS, kinds, strict=False):
+            mounts[folder] = debugger.fetch(replace(settings, debugger=kind))
     ours = {target.removeprefix(f"{DATA}/"): str(folder) for target, folder in mounts.items()}
     settings.checkpoints.mkdir(parents=True, exist_ok=True)
     return Plan(

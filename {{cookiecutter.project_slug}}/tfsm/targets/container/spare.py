@@ -29,7 +29,7 @@ from tfsm.hook.shared.options import Options
 from tfsm.project import runs
 from tfsm.project.schema import Settings
 from tfsm.targets import outcome
-from tfsm.targets.container import cold
+from tfsm.targets.container import cold, way_in
 from tfsm.targets.container.attend import ContainerLost, Session
 from tfsm.targets.container.local_mode import Host, LocalMode, Plan
 
@@ -39,11 +39,11 @@ MARGIN_SECONDS = 2  # a spare this near its end is not taken
 
 
 def run(settings: Settings, options: Options) -> int:
-    session = Session(settings, options, cold.make_link(settings, options))
+    session = Session(settings, options, way_in.make_link(settings, options))
     project = settings.project
     if any(project.glob(f"{STATE}/runs/tfsm-spare-*")):
         with tempfile.TemporaryDirectory(dir=project / STATE) as scratch:
-            plan = cold.make_plan(settings, options, Path(scratch))
+            plan = cold.make_plan(settings, options, Path(scratch), session.link)
         if (status := _run_warm(session, plan)) is not None:
             return status
     return cold.run_cold(session, lambda plan: _order_next(settings, plan))
@@ -67,7 +67,9 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
     with spare:
         say(f"Starting {plan.script} in the spare container.")
         try:
-            status, who = session.attend(spare, [host], lambda: _order_next(session.settings, plan))
+            status, who = session.attend(
+                spare, [host], lambda: _order_next(session.settings, plan), plan.image.id
+            )
         except ContainerLost as error:
             diagnostics.note("Could not use the spare container", error)
             if (spare.output / runs.LOG).stat().st_size:

@@ -1,0 +1,106 @@
+"""Give the editor the image's own sources of TensorFlow and Keras, copied once for each image."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tfsm.common import cache, not_pydevd
+from tfsm.engine import docker
+from tfsm.hook.shared import diagnostics, timeouts
+from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.shared.job import SOURCE_PACKAGES
+
+PATH_FILE = "tfsm-sources.pth"
+# Editors read what is on sys.path. Python must find nothing there, as the binaries are left out.
+FINDS_NOTHING = (
+    "import sys, types; "
+    "sys.path_importer_cache[{!a}] = types.SimpleNamespace(find_spec=lambda *_, **__: None)"
+)
+
+
+class Copy:
+    """It is made beside a run, from that run's container. With no image it does nothing."""
+
+    def __init__(self, project: Path, image_id: str) -> None:
+        self._project, self._entry = project, cache.folder() / "sources" / _name(image_id)
+        self.folder = self._entry.as_posix() if image_id else ""
+        self.is_due = bool(image_id) and not self._entry.is_dir()
+        self._child: subprocess.Popen[bytes] | None = None
+
+    def start(self, pack: list[str]) -> None:
+        if self.is_due:
+            places = map(str, (self._project, self._entry, diagnostics.location()))
+            self._child = subprocess.Popen(
+                not_pydevd.command(__name__, *places, *pack, *SOURCE_PACKAGES),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+        elif self.folder:
+            show_in_editor(self._project, self._entry)
+
+    def wait(self) -> None:
+        if self._child:
+            with swallowed("wait for the copy of the sources", subprocess.TimeoutExpired):
+                self._child.wait(timeouts.seconds("docker"))
+
+    def abandon(self) -> None:
+        """The next run tries again."""
+        if self._child:
+            self._child.kill()
+            self._child.wait()
+
+
+def show_in_editor(project: Path, entry: Path) -> None:
+    folder = str(entry)
+    # Python reads this file in the locale's encoding, and would not start if it could not.
+    adding = folder if folder.isascii() else f"import sys; sys.path.append({folder!a})"
+    text = f"{FINDS_NOTHING.format(folder)}\n{adding}\n".encode()
+    environment = project / ".venv"
+    for packages in {
+        *environment.glob("lib/*/site-packages"),
+        *environment.glob("Lib/site-packages"),
+    }:
+        file = packages / PATH_FILE
+        with swallowed("show the sources to the editor", OSError):
+            if not file.exists() or file.read_bytes() != text:  # the IDE indexes after each write
+                file.with_suffix(".partial").write_bytes(text)
+                file.with_suffix(".partial").replace(file)
+
+
+def _name(image_id: str) -> str:
+    return image_id.rpartition(":")[2][:12]
+
+
+def _fill(target: Path, pack: list[str]) -> None:
+    from tfsm.common import archives
+
+    with tempfile.TemporaryDirectory(dir=target) as scratch:
+        archive = Path(scratch, "sources.tar")
+        with archive.open("wb") as stream:
+            subprocess.run(pack, stdout=stream, check=True)
+        archives.unpack_tar(archive, target)
+
+
+def _forget_removed_images(entry: Path) -> None:
+    is_listed, listing = docker.capture("docker", "images", "--all", "--quiet", "--no-trunc")
+    kept = {entry.name, *map(_name, listing.split())}
+    for folder in entry.parent.glob("[0-9a-f]*") if is_listed else ():
+        if folder.name not in kept:
+            shutil.rmtree(folder)
+
+
+def _copy(project: Path, entry: Path, pack: list[str]) -> None:
+    if sys.platform != "win32":
+        os.nice(19)
+    show_in_editor(project, cache.once(entry, lambda target: _fill(target, pack)))
+    _forget_removed_images(entry)
+
+
+if __name__ == "__main__":
+    diagnostics.write_to(sys.argv[3])
+    with swallowed("copy the image's sources for the editor", Exception):  # it has no console
+        _copy(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[4:])
