@@ -8,7 +8,9 @@ from collections import defaultdict
 from benchmarks import measures
 from benchmarks.workbench import workbench
 
-MEASURES = ["click", "epoch", "mobilenet", "large", "pane", "round_trip", "scale", "generation"]
+MEASURES = ["click", "ways", "epoch", "mobilenet", "large", "pane", "round_trip", "scale"]
+MEASURES += ["generation"]
+OTHER_WAYS = [way for way in measures.WAYS if way != "debug-server"]
 OPERATIONS = {"/": operator.truediv, "-": operator.sub}
 TARGETS = {
     "first click / recipe": 0.25,
@@ -17,6 +19,12 @@ TARGETS = {
     "first click under pydevd / bare container": 2,
     "next click / bare container": 0.5,
     "next click under pydevd / bare container": 0.5,
+    **{
+        f"{click}, {way} / {click}, debug-server": 1.1
+        for click in ("first", "next")
+        for way in OTHER_WAYS
+    },
+    "first, with the copy of the sources / first, debug-server": 1.1,
     "small dense epoch, Debug / small dense epoch, bare": 1.3,
     "small conv epoch, Debug / small conv epoch, bare": 1.1,
     "MobileNet, click / MobileNet, bare": 1.3,
@@ -25,7 +33,7 @@ TARGETS = {
         f"{kind} {what}, {way} / {kind} {what}, bare": 1.5 if kind == "eager" else 1.15
         for what in ("step", "MB")
         for kind in measures.LARGE
-        for way in ("Debug", "early")
+        for way in ("Debug", "early", "condition")
         if (kind, what) != ("eager", "MB")
     },
     "opening tfsm": 0.5,
@@ -59,14 +67,14 @@ def main():
                     samples[name].append(value)
 
     medians = {name: statistics.median(values) for name, values in samples.items()}
-    print(f"\n{'Seconds, unless named':48}{'median':>8}{'least':>9}{'most':>9}")
+    print(f"\n{'Seconds, unless named':64}{'median':>8}{'least':>9}{'most':>9}")
     for name, values in samples.items():
-        print(f"{name:48}{medians[name]:8.3g} {min(values):8.3g} {max(values):8.3g}")
-    print(f"\n{'':48}{'result':>8}{'target':>9}")
+        print(f"{name:64}{medians[name]:8.3g} {min(values):8.3g} {max(values):8.3g}")
+    print(f"\n{'':64}{'result':>8}{'target':>9}")
     for formula, target in TARGETS.items():
         if (result := figure(formula, medians)) is not None:
             print(
-                f"{formula:48}{result:8.3g} {target:8g}  {'met' if result <= target else 'MISSED'}"
+                f"{formula:64}{result:8.3g} {target:8g}  {'met' if result <= target else 'MISSED'}"
             )
 
 

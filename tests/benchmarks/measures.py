@@ -12,7 +12,7 @@ import psutil
 from benchmarks.workbench import SCRIPT, SCRIPTS, bare_container, closing, recipe
 from stand_ins.debug_server import DebugServer
 from stand_ins.launch import wait_until
-from stand_ins.project import pydevd_folder
+from stand_ins.project import WAYS, pydevd_folder
 
 FIRST = (SCRIPT, "return parser.parse_known_args()")
 IDLE_PERCENT = 15
@@ -57,6 +57,29 @@ def click(bench):
         project.edit(SCRIPT, "\n\n", "\n\n# An edit\n")
         samples[f"next {name}"] = time_to_stop(lambda s=start: closing(s(breakpoints=[FIRST])))
     project.tfsm("clean").ends(0)
+    return samples
+
+
+def ways(bench):
+    """Each in a project of its own, as a spare container holds one debugger."""
+
+    def timed(way, project):
+        return time_to_stop(lambda: closing(WAYS[way](project, breakpoints=[FIRST])))
+
+    projects, samples = {way: bench.new_project() for way in WAYS}, {}
+    for way, project in random.sample(list(projects.items()), len(projects)):
+        project.tfsm("doctor").ends(0)
+        samples[f"first, {way}"] = timed(way, project)
+        project.set(keep_warm=5)
+        timed(way, project)
+        wait_until(lambda p=project: list(p.folder.glob(".tfsm/runs/*/reservation.json")))
+        samples[f"next, {way}"] = timed(way, project)
+        project.tfsm("clean").ends(0)
+    project = bench.new_project()
+    project.tfsm("doctor").ends(0)
+    project.env["TFSM_CACHE_DIR"] = str(cache := bench.new_folder())
+    shutil.copytree(pydevd_folder().parent, cache / "debuggers")
+    samples["first, with the copy of the sources"] = timed("debug-server", project)
     return samples
 
 
@@ -106,19 +129,19 @@ def _in_turns(bench, kinds, unit):
     def await_turns(run, count):
         wait_until(lambda: len(turns(run)) >= count, 90, explain=lambda: run.output)
 
-    plain, late, samples = _project_with(bench, "turns.py"), _project_with(bench, "turns.py"), {}
+    plain, late, conditional = (_project_with(bench, "turns.py") for _ in range(3))
+    in_layer, samples = (SCRIPT, "# in a layer"), {}
     for kind in kinds:
         words = ["--", "--kind", kind, "--turn"]
         with (
             _bare(plain, *words[1:], "0") as bare,
             closing(plain.debug(*words, "1", breakpoints=[(SCRIPT, "# at the end")])) as debugged,
+            closing(late.debug("--from-step=999999", *words, "2", breakpoints=[in_layer])) as early,
             closing(
-                late.debug(
-                    "--from-step=999999", *words, "2", breakpoints=[(SCRIPT, "# in a layer")]
-                )
-            ) as early,
+                conditional.debug(*words, "3", breakpoints=[(*in_layer, "tfsm.step == 999999")])
+            ) as waiting,
         ):
-            runs = {"bare": bare, "Debug": debugged, "early": early}
+            runs = {"bare": bare, "Debug": debugged, "early": early, "condition": waiting}
             for run in runs.values():
                 await_turns(run, 2)
             warm = {way: len(turns(run)) for way, run in runs.items()}

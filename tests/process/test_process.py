@@ -67,8 +67,15 @@ def test_when_the_ides_own_debugger_is_debugpy(project):
 @pytest.mark.parametrize("build", ["253", "262"])
 def test_a_run_ends_cleanly(project, build):
     project.env["TFSM_PYCHARM_BUILD"] = build
-    click = project.click_debug("Debug without Docker", "--", "--epochs", "1", breakpoints=TUTORIAL)
-    assert len(list(click.stops())) == 2
+    inside = [(SCRIPT, "return (images - mean)"), (SCRIPT, "return pixels, labels")]
+    click = project.click_debug(
+        "Debug without Docker", "--", "--epochs", "1", breakpoints=TUTORIAL + inside
+    )
+    for stop in click.stops():  # one on a thread of TensorFlow's leaves pydevd an object to free
+        stop.variables()
+        if (stop.file, stop.line) in click.ide.breakpoints:
+            click.ide.remove_breakpoint(stop.file, stop.line)
+    assert not click.ide.breakpoints
     assert click.ends(0).output.splitlines()[-1].startswith("tfsm: Done"), click.output
 
 

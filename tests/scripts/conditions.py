@@ -26,8 +26,9 @@ def in_a_loop():
 
 
 def in_a_map():
-    weight = tf.Variable(1.0)
-    for x in tf.data.Dataset.from_tensor_slices(X[:9]).map(double):
+    weight, in_order = tf.Variable(1.0), tf.data.Options()
+    in_order.autotune.enabled = False  # or it reads ahead of the steps
+    for x in tf.data.Dataset.from_tensor_slices(X[:9]).map(double).with_options(in_order):
         with tf.GradientTape() as tape:
             loss = tf.reduce_sum(weight * x)
         tape.gradient(loss, weight)

@@ -17,7 +17,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--kind")
 parser.add_argument("--turn", type=int, default=0)
 args = parser.parse_known_args()[0]
-KIND, BATCH, TURNS, TURN_SECONDS = args.kind, 32, 3, 2
+KIND, BATCH, TURNS, TURN_SECONDS = args.kind, 32, 4, 2
 ends = []
 
 

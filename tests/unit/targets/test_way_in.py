@@ -1,4 +1,4 @@
-"""The notice for a launcher that no IDE can reach. Docker is out of reach, so the run ends there."""
+"""The notice for a launcher that no IDE can reach. With no Docker, the run ends there."""
 
 import os
 import socket

@@ -16,7 +16,7 @@ from tfsm.commands import debug, submit, train
 from tfsm.common import PACKAGE, STATE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
-from tfsm.hook.private import pausing, pydevd_private
+from tfsm.hook.private import pausing, pydevd_monitoring, pydevd_private
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import JOB_VERBS, Options
@@ -125,6 +125,7 @@ def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
     interrupts.install()
     try:
+        pydevd_monitoring.end_before_python_does()
         return dispatch(arguments)
     except bootstrap.Restart as restart:
         script = mappings.as_opened(PACKAGE.parent) / PACKAGE.name / "__main__.py"

@@ -6,6 +6,7 @@ only while the user steps or pauses. This file's name marks its frames as the de
 
 from __future__ import annotations
 
+import atexit
 import sys
 import threading
 import time
@@ -43,6 +44,7 @@ class Monitor:
         self._api.register_callback(self._tool, events.PY_RESUME, self._on_start)
         self._api.register_callback(self._tool, events.LINE, self._on_line)
         self._api.register_callback(self._tool, events.JUMP, self._on_jump)
+        atexit.register(_unregister, self._tool)
         self.update()
         pydevd_private.start_unseen(self._poll)
 
@@ -127,6 +129,17 @@ def install(is_hidden: Callable[[FrameType], bool]) -> None:
         monitor = Monitor(is_hidden)
         monitor.start()
         _monitor = monitor
+
+
+def end_before_python_does() -> None:
+    """PyCharm's pydevd goes on monitoring while its own module is torn down, and fails there."""
+    if hasattr(sys, "monitoring"):
+        atexit.register(_unregister, _sys.monitoring.DEBUGGER_ID)
+
+
+def _unregister(tool: int) -> None:
+    for event in filter(None, vars(_sys.monitoring.events).values()):
+        _sys.monitoring.register_callback(tool, event, None)
 
 
 def is_on() -> bool:
