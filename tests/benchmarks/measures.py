@@ -69,18 +69,35 @@ def ways(bench):
     projects, samples = {way: bench.new_project() for way in WAYS}, {}
     for way, project in random.sample(list(projects.items()), len(projects)):
         project.tfsm("doctor").ends(0)
-        samples[f"first, {way}"] = timed(way, project)
+        samples[f"debugger's start, {way}"] = start = _time_to_first_line(way, project)
+        samples[f"first, {way}"] = timed(way, project) - start
         project.set(keep_warm=5)
         timed(way, project)
         wait_until(lambda p=project: list(p.folder.glob(".tfsm/runs/*/reservation.json")))
-        samples[f"next, {way}"] = timed(way, project)
+        samples[f"next, {way}"] = timed(way, project) - start
         project.tfsm("clean").ends(0)
     project = bench.new_project()
     project.tfsm("doctor").ends(0)
     project.env["TFSM_CACHE_DIR"] = str(cache := bench.new_folder())
     shutil.copytree(pydevd_folder().parent, cache / "debuggers")
-    samples["first, with the copy of the sources"] = timed("debug-server", project)
+    start = samples["debugger's start, debug-server"]
+    samples["first, with the copy of the sources"] = timed("debug-server", project) - start
     return samples
+
+
+def _time_to_first_line(way, project):
+    """What the IDE's debugger takes before it runs any program."""
+    original = (project / "tfsm/__main__.py").read_text()
+    project.write("tfsm/__main__.py", "print('Started', flush=True)")
+    start = (lambda p: p.click_run("Launcher for debugpy")) if way == "attach" else WAYS[way]
+    await_idle_machine()
+    began = time.perf_counter()
+    launch = start(project)
+    launch.wait_for("Started")
+    seconds = time.perf_counter() - began
+    launch.ends(0).close()
+    project.write("tfsm/__main__.py", original)
+    return seconds
 
 
 def _project_with(bench, script):

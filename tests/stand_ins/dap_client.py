@@ -163,7 +163,11 @@ class AdapterLaunch(Launch):
         self.ide = self.client = client
         self.raw = client.raw
         self.process = subprocess.Popen(
-            adapter, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env
+            adapter,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=env,
         )
         self._reader = threading.Thread(target=self.process.wait, daemon=True)
         self._reader.start()

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from tfsm.common import cache, not_pydevd
@@ -13,6 +14,7 @@ from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import SOURCE_PACKAGES
 
+LATEST_START_SECONDS = 30
 PATH_FILE = "tfsm-sources.pth"
 # Editors read what is on sys.path. Python must find nothing there, as the binaries are left out.
 FINDS_NOTHING = (
@@ -22,33 +24,40 @@ FINDS_NOTHING = (
 
 
 class Copy:
-    """It is made beside a run, from that run's container. With no image it does nothing."""
+    """It is made from a run's container, once the click is over. With no image it does nothing."""
 
-    def __init__(self, project: Path, image_id: str) -> None:
-        self._project, self._entry = project, cache.folder() / "sources" / _name(image_id)
-        self.folder = self._entry.as_posix() if image_id else ""
-        self.is_due = bool(image_id) and not self._entry.is_dir()
+    def __init__(self, project: Path, image_id: str, pack: list[str]) -> None:
+        entry = cache.folder() / "sources" / _name(image_id)
+        places = map(str, (project, entry, diagnostics.location()))
+        self.folder = entry.as_posix() if image_id else ""
+        self.is_due = bool(image_id) and not entry.is_dir()
+        self._command = not_pydevd.command(__name__, *places, *pack, *SOURCE_PACKAGES)
         self._child: subprocess.Popen[bytes] | None = None
-
-    def start(self, pack: list[str]) -> None:
+        self._lock = threading.Lock()
         if self.is_due:
-            places = map(str, (self._project, self._entry, diagnostics.location()))
-            self._child = subprocess.Popen(
-                not_pydevd.command(__name__, *places, *pack, *SOURCE_PACKAGES),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-            )
-        elif self.folder:
-            show_in_editor(self._project, self._entry)
+            timer = threading.Timer(LATEST_START_SECONDS, self.start)
+            timer.daemon = True
+            timer.start()
+        elif image_id:
+            show_in_editor(project, entry)
 
-    def wait(self) -> None:
+    def start(self) -> None:
+        """At the first stop. Any sooner, it would compete with the import of TensorFlow."""
+        with self._lock:
+            if self.is_due:
+                self.is_due, null = False, subprocess.DEVNULL
+                self._child = subprocess.Popen(self._command, stdin=null, stdout=null, stderr=null)
+
+    def finish(self) -> None:
+        self.start()
         if self._child:
             with swallowed("wait for the copy of the sources", subprocess.TimeoutExpired):
                 self._child.wait(timeouts.seconds("docker"))
 
     def abandon(self) -> None:
         """The next run tries again."""
+        with self._lock:
+            self.is_due = False
         if self._child:
             self._child.kill()
             self._child.wait()

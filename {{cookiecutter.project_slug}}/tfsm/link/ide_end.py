@@ -48,10 +48,12 @@ class Link:
     DEBUGGER = "pydevd"
     CALLS_IN = True  # the debugger calls the container's end, and does not wait for it
     GOODBYE = re.compile(rb"(^|\n)129\t")
+    STOP = re.compile(rb'(^|\n)105\t|"event": "stopped"')
 
     def __init__(self, port: int, paths: Paths | None = None) -> None:
         self.port, self.paths = port, paths or Paths()
         self.debuggers = [self.DEBUGGER]  # that it may need, the likelier first
+        self.on_stop: Callable[[], None] = lambda: None
         self._ending = threading.Event()
         self._tunnel: subprocess.Popen[bytes] | None = None
         self._ide: socket.socket | None = None
@@ -126,6 +128,8 @@ class Link:
                 if self.GOODBYE.search(data):
                     ending.set()
                 ide.sendall(data)
+                if self.STOP.search(data):
+                    self.on_stop()
             ending.set()
             ide.shutdown(socket.SHUT_RDWR)
 

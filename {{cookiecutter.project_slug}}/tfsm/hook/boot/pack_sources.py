@@ -4,6 +4,7 @@ import os
 import site
 import socket
 import sys
+from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -20,9 +21,14 @@ def main() -> None:
         for spec in map(PathFinder.find_spec, sys.argv[1:]):
             if spec and spec.origin and spec.submodule_search_locations:
                 package = Path(spec.origin).parent
-                for file in package.rglob("*.py*"):
-                    if file.suffix in (".py", ".pyi") and file.is_file():
-                        archive.add(file, f"{spec.name}/{file.relative_to(package)}")
+                for file in _sources(package):
+                    archive.add(file, f"{spec.name}/{file.relative_to(package)}")
+
+
+def _sources(package: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(package):
+        folders[:] = set(folders) - {"__pycache__", "include"}  # thousands of C++ headers
+        yield from (Path(parent, name) for name in names if name.endswith((".py", ".pyi")))
 
 
 if __name__ == "__main__":

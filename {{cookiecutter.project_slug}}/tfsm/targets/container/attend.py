@@ -106,21 +106,20 @@ class Session:
         job = dataclasses.replace(job, name=run.name, environment=job.environment | credentials)
         chosen = hosts[self.options.host - 1]
         lifelines: dict[Host, Lifeline] = {}
-        copy = sources.Copy(self.settings.project, image_id if self.link else "")
+        pack = chosen.command("hook/boot/pack_sources.py")
+        copy = sources.Copy(self.settings.project, image_id if self.link else "", pack)
         try:
             for host in hosts:
                 label = host.name if len(hosts) > 1 else ""
                 lifelines[host] = Lifeline(host, transcript, label, events)
-            debugged = self._open_link(chosen, job, events)
-            debugged = dataclasses.replace(debugged, sources=copy.folder, is_copying=copy.is_due)
+            debugged = self._open_link(chosen, job, events, copy)
             for host, lifeline in lifelines.items():
                 lifeline.send(dataclasses.asdict(debugged if host == chosen else job))
             on_start()
-            copy.start(chosen.command("hook/boot/pack_sources.py"))
             if self.options.tfdbg:
                 threading.Thread(target=_pass_input, args=(lifelines[chosen],), daemon=True).start()
             ending = _first_failure(events, hosts)
-            copy.wait()
+            copy.finish()
             return ending
         finally:
             with interrupts.shielded():
@@ -148,16 +147,20 @@ class Session:
                 saving.wait(lambda: any_is_open() and run.is_saving(), self.settings.checkpoints)
                 return
 
-    def _open_link(self, host: Host, job: Job, events: "queue.SimpleQueue[Event]") -> Job:
+    def _open_link(
+        self, host: Host, job: Job, events: "queue.SimpleQueue[Event]", copy: sources.Copy
+    ) -> Job:
         if not self.link:
             return job
         self.link = self.link.chosen()
+        self.link.on_stop = copy.start
         try:
             mark = f"{OUTPUT}/{SAVING}{host.name}"
             self.link.open([*host.command("link/container_end.py"), mark], events.put)
         except ConnectionError as error:
             raise ContainerLost(host, str(error)) from None
-        return self.link.complete(job)
+        job = self.link.complete(job)
+        return dataclasses.replace(job, sources=copy.folder, is_copying=copy.is_due)
 
     def credentials(self) -> dict[str, str]:
         """They travel through the lifeline, so no file and no `docker inspect` shows them.
