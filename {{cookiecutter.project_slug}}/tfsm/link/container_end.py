@@ -44,6 +44,8 @@ def main() -> None:
 
     threading.Thread(target=inward, daemon=True).start()
     while data := connection.recv(CHUNK):
+        # debugpy holds a message's body back until its header is acknowledged: 40 ms each time.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
 
