@@ -10,7 +10,7 @@ from benchmarks.workbench import workbench
 
 MEASURES = ["click", "ways", "epoch", "mobilenet", "large", "pane", "round_trip", "scale"]
 MEASURES += ["generation"]
-OTHER_WAYS = [way for way in measures.WAYS if way != "debug-server"]
+OTHER_WAYS = ["free-pycharm", "pycharm-on-debugpy", "vs-code"]  # to attach takes a second click
 OPERATIONS = {"/": operator.truediv, "-": operator.sub}
 TARGETS = {
     "first click / recipe": 0.25,

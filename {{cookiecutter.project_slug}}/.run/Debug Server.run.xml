@@ -1,5 +1,5 @@
 <component name="ProjectRunConfigurationManager">
-  <configuration default="false" name="Debug Server" type="PyRemoteDebugConfigurationType" factoryName="Python Remote Debug" folderName="More">
+  <configuration default="false" name="Debug Server" type="PyRemoteDebugConfigurationType" factoryName="Python Remote Debug">
     <option name="PORT" value="{{ cookiecutter.debug_port }}" />
     <option name="HOST" value="127.0.0.1" />
     <PathMappingSettings>
