@@ -54,8 +54,6 @@ def test_an_sdk2_job_with_an_outside_library(docked):
     )
     docked.edit("tfsm.toml", "[channels]", '[channels]\nvalidation = "../held out"')
 
-    first = docked.click_debug().ends(2, "click Debug again")
-    first.close()
     run = docked.click_debug(breakpoints=[("../common/sizes.py", "return size")])
     stop = run.next_stop()
     library = docked.folder.parent / "common/sizes.py"

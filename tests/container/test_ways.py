@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 import threading
 
 import pytest
@@ -131,9 +132,11 @@ def test_keep_warm(docked, click):
 def test_a_click_that_moves_into_the_projects_environment(docked, click):
     """The IDE has chosen a Python that lacks the packages, so the launcher replaces itself."""
     docked.use_script("x = 1  # here")
-    (docked / ".venv").symlink_to(sys.prefix)
     bare = docked.folder.with_name("bare")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
+    for folder in (bare, docked / ".venv"):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    [packages] = docked.folder.glob(".venv/lib/*/site-packages")
+    (packages / "installed.pth").write_text(sysconfig.get_path("purelib"))
     docked.python = bare / "bin/python"
     run = click(breakpoints=HERE)
     assert_in_a_container(stop := run.next_stop(), docked)

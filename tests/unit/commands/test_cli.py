@@ -10,7 +10,7 @@ from tfsm.hook.shared import timeouts
 
 LOCAL = "--script --image --instances --verbose --target --from-step --stop-on-nan --eager --dump"
 FLAGS = {
-    "debug": f"{LOCAL} --tfdbg --debugger --host",
+    "debug": f"{LOCAL} --tfdbg --debugger --host --own-session",
     "train": f"{LOCAL} --tfdbg",
     "submit": "--script --image --instances --verbose --instance-type --yes --dry-run",
     "doctor": "",

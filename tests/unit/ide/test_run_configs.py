@@ -32,7 +32,8 @@ def test_drifted_mappings_are_repaired_and_other_edits_kept(project):
     project.edit(SERVER, "<list>", '<list><!-- mine --><mapping local-root="/a" remote-root="/b"/>')
     port = project.port
     project.tfsm("doctor").ends(1, "FIX Mappings")
-    project.tfsm("debug").ends(2, "click Debug again")
+    project.env["PATH"] = ""  # so that it ends at Docker, and pulls nothing
+    assert "are repaired" in project.tfsm("debug").ends(1, "Docker is not installed").output
 
     with project.debug_server() as server:
         assert server.port == port

@@ -6,13 +6,13 @@ import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from tfsm import __version__
-from tfsm.commands import debug, submit, train
+from tfsm.commands import debug, job_flags, submit, train
 from tfsm.common import PACKAGE, STATE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
@@ -22,7 +22,7 @@ from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import JOB_VERBS, Options
 from tfsm.ide import mappings
 from tfsm.project import bootstrap
-from tfsm.project.schema import DECLARED, Settings
+from tfsm.project.schema import Settings
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -34,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if job:
             sub.epilog = "Hyperparameters go last: -- --epochs 1"
-            _add_job_flags(sub, name)
+            job_flags.add_to(sub, name, positive)
         return sub
 
     command("debug", "Train under the debugger.", job=True)
@@ -48,22 +48,6 @@ def build_parser() -> argparse.ArgumentParser:
     clean = command("clean", "Remove what this project's runs left.")
     clean.add_argument("--yes", action="store_true", help="delete models and caches too")
     return parser
-
-
-def _add_job_flags(parser: argparse.ArgumentParser, verb: str) -> None:
-    def add(name: str, default: object, verbs: Sequence[str] = (), **details: Any) -> None:
-        if verb not in verbs:
-            return
-        if isinstance(default, bool):
-            details["action"] = "store_true"
-        elif isinstance(default, int):
-            details.update(type=positive, metavar="N")
-        parser.add_argument("--" + name.replace("_", "-"), **details)
-
-    for name, setting in DECLARED.items():
-        add(name, setting.default, setting.verbs, help=setting.comment)
-    for option in fields(Options):
-        add(option.name, option.default, **option.metadata)
 
 
 def positive(text: str) -> int:

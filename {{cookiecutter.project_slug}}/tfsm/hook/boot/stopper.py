@@ -57,6 +57,10 @@ class Stopper:
         timer.start()
         return True
 
+    @property
+    def has_begun(self) -> bool:
+        return self._begun
+
     def kill(self) -> None:
         with self._lock:
             self._begun = True

@@ -81,13 +81,14 @@ def serve(
     follower.start()
 
     status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    was_stopped = stopper.has_begun
     stopper.kill()
     ownership.after(job, started)
     stopper.remove_mark()
     with swallowed("report the exit status", OSError):
         connection.sendall(b"status %d" % (128 - status if status < 0 else status))
     follower.join()
-    if job.is_copying:
+    if job.is_copying and not was_stopped:
         _await_packer(packers)
     return 0
 
