@@ -21,7 +21,7 @@ def paths(settings: Settings) -> Paths:
     project, opened = settings.project, as_opened(settings.project)
     pairs = []
     for remote, local in wanted_mappings(settings).items():
-        through = Path(os.path.normpath(expand(collapse(local, project), opened, Path.home())))
+        through = local_path(collapse(local, project), opened)
         is_same = through.exists() and through.samefile(local)
         pairs += [(remote, path.as_posix()) for path in (through if is_same else local, local)]
     return Paths(to_container=[(local, remote) for remote, local in pairs], to_ide=pairs)
@@ -31,6 +31,11 @@ def as_opened(project: Path) -> Path:
     """The IDE starts tfsm/__main__.py by its own spelling, which may lead through a link."""
     folder = Path(sys.argv[0]).absolute().parent.parent
     return folder if folder.exists() and folder.samefile(project) else project
+
+
+def local_path(text: str, project: Path) -> Path:
+    """What the IDE makes of a mapping's local root. It follows no link."""
+    return Path(os.path.normpath(expand(text, project, Path.home())))
 
 
 def expand(text: str, project: PurePath, home: PurePath) -> PurePath:

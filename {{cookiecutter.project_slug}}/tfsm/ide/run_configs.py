@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfsm.common.errors import UsageError
 from tfsm.hook.shared.job import CODE, LIBRARY, Mappings
-from tfsm.ide.mappings import as_opened, collapse, expand
+from tfsm.ide.mappings import as_opened, collapse, local_path
 from tfsm.project.schema import Settings
 
 
@@ -56,7 +56,7 @@ class Configuration:
         return _child(self.element, "option", name=name)
 
     def _points_to(self, local_root: str, folder: Path) -> bool:
-        path = os.path.normpath(expand(local_root, self.project, Path.home()))
+        path = local_path(local_root, self.project)
         return os.path.exists(path) and folder.samefile(path)
 
 
@@ -69,11 +69,11 @@ class DebugServer(Configuration):
 
     def mappings(self) -> Mappings:
         """Remote to local, without folders that are gone, where no breakpoint can be."""
-        found = []
-        for remote, mapping in self._ours():
-            local = expand(mapping.get("local-root", ""), as_opened(self.project), Path.home())
-            found.append((remote, Path(os.path.normpath(local)).as_posix()))
-        return [(remote, local) for remote, local in found if os.path.isdir(local)]
+        project = as_opened(self.project)
+        found = (
+            (remote, local_path(m.get("local-root", ""), project)) for remote, m in self._ours()
+        )
+        return [(remote, local.as_posix()) for remote, local in found if os.path.isdir(local)]
 
     def _port_text(self) -> tuple[str, str]:
         return "PORT", self._option("PORT").get("value", "").strip()

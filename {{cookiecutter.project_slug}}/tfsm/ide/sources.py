@@ -6,9 +6,11 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from tfsm.common import cache, not_pydevd
+from tfsm.common import cache, deadlines, not_pydevd
 from tfsm.engine import docker
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.diagnostics import swallowed
@@ -34,11 +36,7 @@ class Copy:
         self._command = not_pydevd.command(__name__, *places, *pack, *SOURCE_PACKAGES)
         self._child: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
-        if self.is_due:
-            timer = threading.Timer(LATEST_START_SECONDS, self.start)
-            timer.daemon = True
-            timer.start()
-        elif image_id:
+        if image_id and not self.is_due:
             show_in_editor(project, entry)
 
     def start(self) -> None:
@@ -48,7 +46,11 @@ class Copy:
                 self.is_due, null = False, subprocess.DEVNULL
                 self._child = subprocess.Popen(self._command, stdin=null, stdout=null, stderr=null)
 
-    def finish(self) -> None:
+    @contextmanager
+    def beside_the_run(self) -> Iterator[None]:
+        """If no stop comes, it starts after a while, or at the run's end."""
+        with deadlines.deadline(LATEST_START_SECONDS, self.start):
+            yield
         self.start()
         if self._child:
             with swallowed("wait for the copy of the sources", subprocess.TimeoutExpired):

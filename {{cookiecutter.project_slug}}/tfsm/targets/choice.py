@@ -14,14 +14,14 @@ class Target(Protocol):
         """Run the job to its end, and give the exit status."""
 
 
-def local(settings: Settings, may_be_warm: bool = True) -> Target:
+def local(settings: Settings) -> Target:
     if settings.instances > MAX_LOCAL_INSTANCES:
         raise UsageError(f"instances: one machine runs {MAX_LOCAL_INSTANCES} hosts at most.")
     if settings.target == "process":
         from tfsm.targets.process import direct
 
         return direct
-    if may_be_warm and settings.keep_warm and settings.instances == 1:
+    if settings.keep_warm and settings.instances == 1:
         from tfsm.targets.container import spare
 
         return spare

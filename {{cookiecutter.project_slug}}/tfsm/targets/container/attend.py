@@ -118,9 +118,8 @@ class Session:
             on_start()
             if self.options.tfdbg:
                 threading.Thread(target=_pass_input, args=(lifelines[chosen],), daemon=True).start()
-            ending = _first_failure(events, hosts)
-            copy.finish()
-            return ending
+            with copy.beside_the_run():
+                return _first_failure(events, hosts)
         finally:
             with interrupts.shielded():
                 copy.abandon()
