@@ -26,7 +26,7 @@ TARGETS = {
     },
     "first, with the copy of the sources / first, debug-server": 1.1,
     "small dense epoch, Debug / small dense epoch, bare": 1.3,
-    "small conv epoch, Debug / small conv epoch, bare": 1.1,
+    "small conv step, Debug / small conv step, bare": 1.1,
     "MobileNet, click / MobileNet, bare": 1.3,
     "MobileNet, to its loss / MobileNet, bare": 1.3,
     **{

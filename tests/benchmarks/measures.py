@@ -17,7 +17,6 @@ from stand_ins.project import WAYS, pydevd_folder
 FIRST = (SCRIPT, "return parser.parse_known_args()")
 IDLE_PERCENT = 15
 TURNS = 6  # that are measured
-SMALL = ["small dense", "small conv"]
 LARGE = ["dense", "embedding", "frozen", "eager"]
 
 
@@ -132,7 +131,7 @@ def mobilenet(bench):
 
 
 def epoch(bench):
-    return _in_turns(bench, SMALL, "epoch")
+    return _in_turns(bench, ["small dense"], "epoch") | _in_turns(bench, ["small conv"], "step")
 
 
 def large(bench):

@@ -107,3 +107,15 @@ def test_tfdbg_finds_the_nan_in_a_container(docked):
     run.process.stdin.close()
     run.ends(0, 'passing filter "has_inf_or_nan"')
     assert "Log:0" in run.output
+
+
+def test_a_click_with_no_breakpoint_names_the_cause_and_draws_its_report(docked):
+    script = docked.use_script((EXAMPLES / "no_learning.py").read_text())
+    click = docked.click_debug()
+    stop = click.next_stop()
+    assert (stop.file, stop.line) == (script, line_of(script, "hidden_1"))
+    assert stop.evaluate("tfsm.finding.file, tfsm.layers['flatten'].max") == f"({SCRIPT!r}, 255.0)"
+    click.wait_for("report.html")  # during the stop
+    stop.resume()
+    click.ends(0)
+    assert "unscaled-inputs" in (docked.outputs()[0] / "report.html").read_text(encoding="utf-8")

@@ -12,6 +12,7 @@ SCRIPT = SCRIPTS / "conditions.py"
 def run_with(start):
     def run_with(scenario, *breakpoints, **fields):
         places = [(SCRIPT, f"# at: {mark}", *rest) for mark, *rest in breakpoints]
+        fields["all_rules"] = False  # their looks are eager runs too
         return start(SCRIPT, *places, hyperparameters={"scenarios": scenario}, **fields)
 
     return run_with

@@ -25,7 +25,7 @@ FINDINGS = {
     "bad_input": (
         "input",
         "at step 2. It came in with the input data: NaN in row 2 of the batch",
-        "np.isnan(x[2, 1])",
+        "np.isnan(tfsm.batch[0][2, 1])",
     ),
     "irreproducible": (
         "irreproducible",

@@ -1,5 +1,6 @@
 """The process target, which needs no Docker."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -115,6 +116,25 @@ def test_stop(project):
     assert (project.outputs()[0] / "model/so-far").exists()
 
 
+def test_stop_ends_a_script_that_drops_the_interrupt(project):
+    """Python drops one that comes in a `__del__`, of which TensorFlow has many."""
+    project.env["TFSM_TIMEOUT_STOP"] = "0.5"
+    project.use_script(
+        "import time\n"
+        "class Slow:\n"
+        "    def __del__(self):\n"
+        "        print('Deleting', flush=True)\n"
+        "        time.sleep(600)\n"
+        "Slow()\n"
+        "time.sleep(600)\n"
+    )
+    run = project.tfsm("train", "--target", "process")
+    run.wait_for("Deleting")
+    run.press_stop()
+    assert run.status == 130 and "Files written so far are kept" in run.output
+    assert "Exception ignored" in run.output
+
+
 def start_saving(project):
     project.use_script((SCRIPTS / "saves.py").read_text())
     run = project.tfsm("train", "--target", "process")
@@ -139,3 +159,25 @@ def test_a_second_stop_or_the_time_out_ends_it(project):
     run.ends(130, "Ended the script at once")
     project.env["TFSM_TIMEOUT_SAVE"] = "0.5"
     start_saving(project).ends(130, "Ended the script after 0.5 s")
+
+
+@ON_ONE_PYTHON
+def test_check_writes_the_findings_and_a_report_in_which_text_stays_text(project):
+    script = (EXAMPLES / "no_learning.py").read_text()
+    project.use_script(script.replace('name="hidden_1"),', 'name="hidden_1"),  # <script>é&'))
+    project.tfsm("train", "--target", "process", "--check").ends(1, "fails with 1 finding")
+    [output] = project.outputs()
+    [finding] = json.loads((output / "findings.json").read_bytes())
+    assert "hidden_1 (Dense): 100% zeros" in finding.pop("message")
+    assert finding == {"rule": "unscaled-inputs", "step": 20, "file": SCRIPT, "line": 16}
+    page = (output / "report.html").read_text(encoding="utf-8")
+    assert "# &lt;script&gt;é&amp;" in page and "<script" not in page
+    assert page.count("<figure>") == 16 and "<td>hidden_2</td>" in page
+    assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+    assert not list(output.glob(".*"))
+
+
+@ON_ONE_PYTHON
+def test_the_sample_passes_the_check(project):
+    project.tfsm("train", "--target", "process", "--check", "--", "--epochs", "1").ends(0)
+    assert json.loads((project.outputs()[0] / "findings.json").read_bytes()) == []

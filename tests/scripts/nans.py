@@ -22,7 +22,7 @@ class Apply(keras.layers.Layer):
 def fit(*layers, x=X, loss="mse", optimizer="adam", **options):
     model = keras.Sequential([keras.Input((2,)), *layers, keras.layers.Dense(1, dtype="float32")])
     model.compile(optimizer, loss, **options)
-    model.fit(x, Y, batch_size=4, shuffle=False, verbose=0)
+    model.fit(x, Y, batch_size=4, shuffle=False, verbose=0)  # at: input
     return model
 
 
@@ -58,7 +58,7 @@ def infinite_loss():
 
 
 def first_use(x):
-    return x * 2  # at: input
+    return x * 2
 
 
 def bad_input():

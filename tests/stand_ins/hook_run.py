@@ -34,6 +34,7 @@ def start(folder, script, *breakpoints, tensorflow="2.21", debug=True, cold=Fals
         file, text, *details = place if isinstance(place, tuple) else (script, place)
         ide.set_breakpoint(file, line_of(file, text), *details)
     attached = {"debugger": "pydevd", "port": ide.port, "on_nan": "stop"} if debug else {}
+    attached["all_rules"] = debug
     job = Job(
         script=script.name,
         source=str(script.parent),

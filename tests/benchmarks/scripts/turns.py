@@ -1,10 +1,11 @@
 """Train one model for ever, in turns with others, so that all meet the same noise.
 
-After each turn, print the mean time of a step (for digits, of an epoch) and the peak memory.
+After each turn, print the mean time of a step (for small dense, of an epoch) and the peak memory.
 A mean, as the recorder's snapshots come only now and then.
 """
 
 import argparse
+import gc
 import os
 import resource
 import time
@@ -18,7 +19,7 @@ parser.add_argument("--kind")
 parser.add_argument("--turn", type=int, default=0)
 args = parser.parse_known_args()[0]
 KIND, BATCH, TURNS, TURN_SECONDS = args.kind, 32, 4, 2
-ends = []
+ends, budgets = [], []
 
 
 class Mark(keras.layers.Layer):
@@ -31,11 +32,20 @@ def peak_megabytes():
 
 
 def note_end(*_, **__):
+    if not ends:
+        budgets.extend(each for each in gc.get_objects() if type(each).__name__ == "Budget")
     ends.append(time.time())
     if since := (ends[-1] - args.turn * TURN_SECONDS) % (TURNS * TURN_SECONDS) // TURN_SECONDS:
         print("Turn:", (ends[-1] - ends[0]) / max(len(ends) - 1, 1), peak_megabytes())
-        time.sleep((TURNS - since) * TURN_SECONDS - ends[-1] % TURN_SECONDS)
+        pause((TURNS - since) * TURN_SECONDS - ends[-1] % TURN_SECONDS)
         ends[:] = [time.time()]
+
+
+def pause(seconds):
+    """Snapshots and looks get a share of the elapsed time, and a pause must not earn them any."""
+    time.sleep(seconds)
+    for budget in budgets:
+        budget._paid_until += seconds
 
 
 def train_eagerly():
@@ -48,20 +58,24 @@ def train_eagerly():
         note_end()
 
 
-def train_on_digits(*body):
+def train_on_digits(event, *body):
     with np.load(os.environ["SM_CHANNEL_TRAIN"] + "/mnist.npz") as digits:
         images, labels = digits["x_train"][..., None].astype("float32") / 255, digits["y_train"]
     small = keras.Sequential([keras.Input((28, 28, 1)), *body, Mark(), keras.layers.Dense(10)])
     small.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    clock = keras.callbacks.LambdaCallback(on_epoch_end=note_end)
+    clock = keras.callbacks.LambdaCallback(**{event: note_end})
     small.fit(images, labels, batch_size=64, epochs=10**6, callbacks=[clock], verbose=0)
 
 
 if KIND == "small dense":
-    train_on_digits(keras.layers.Flatten(), keras.layers.Dense(128, activation="relu"))
-if KIND == "small conv":
+    train_on_digits(
+        "on_epoch_end", keras.layers.Flatten(), keras.layers.Dense(128, activation="relu")
+    )
+if KIND == "small conv":  # an epoch could outlast a turn
     convolution = keras.layers.Conv2D(32, 3, activation="relu")
-    train_on_digits(convolution, keras.layers.MaxPool2D(), keras.layers.Flatten())
+    train_on_digits(
+        "on_train_batch_end", convolution, keras.layers.MaxPool2D(), keras.layers.Flatten()
+    )
 if KIND in ("embedding", "frozen"):  # 45 M weights
     x = tf.random.uniform((BATCH, 4), maxval=450_000, dtype=tf.int32)
     table = keras.layers.Embedding(450_000, 100, trainable=KIND == "embedding")

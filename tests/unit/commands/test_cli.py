@@ -10,8 +10,8 @@ from tfsm.hook.shared import timeouts
 
 LOCAL = "--script --image --instances --verbose --target --from-step --stop-on-nan --eager --dump"
 FLAGS = {
-    "debug": f"{LOCAL} --tfdbg --debugger --host --own-session",
-    "train": f"{LOCAL} --tfdbg",
+    "debug": f"{LOCAL} --tfdbg --debugger --host --own-session --stop-at-step",
+    "train": f"{LOCAL} --tfdbg --check",
     "submit": "--script --image --instances --verbose --instance-type --yes --dry-run",
     "doctor": "",
     "data": "--url",

@@ -25,6 +25,7 @@ from tfsm.project import hyperparameters, requirements, settings
         ("instances = 1", "instances = ", "line"),
         ("instances = 1", "port = 1", "Debug Server"),
         ("libraries = []", "libraries = [1]", "libraries must be a list"),
+        ("rules_off = []", 'rules_off = ["unscaled"]', "rules_off may hold"),
         ("libraries = []", 'libraries = ["gone"]', "libraries: there is no folder 'gone'"),
         ('train = "data"', 'train = "gone"', "channels.train: there is no folder"),
         ('train = "data"', 'code = "data"', "rename 'code'"),

@@ -16,4 +16,4 @@ jobs:
       - run: pip install -e ".[process]" ruff
       - run: ruff check .
       - run: pytest
-      - run: tfsm train --target process --stop-on-nan -- --epochs 1
+      - run: tfsm train --target process --check -- --epochs 1

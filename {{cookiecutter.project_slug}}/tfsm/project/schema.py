@@ -6,11 +6,13 @@ command line is built from it before anything is installed.
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from tfsm.hook.shared import findings
 from tfsm.hook.shared.options import JOB_VERBS, LOCAL_VERBS
 from tfsm.project import hyperparameters
 
@@ -31,7 +33,7 @@ ANY_TEXT = Rule("(?s).*", "text")
 class Setting:
     default: Any  # its type is the one that tfsm.toml must give
     comment: str
-    rule: Rule  # for a text, or for the keys of a table
+    rule: Rule  # for a text, a list's items or a table's keys
     limits: tuple[float, float] | None = None
     verbs: tuple[str, ...] = ()  # that have it as a flag
 
@@ -107,7 +109,10 @@ class Settings:
         Rule(r"([A-Za-z]{2}-)?(\d{3}(\.\d+)*|20\d\d\.\d(\.\d+)*)|", 'like "253.33813.30"'),
     )
     nan_guard: bool = _setting(
-        True, "Under Debug, stop on the line that makes the first NaN or Inf."
+        True, "Under Debug, stop at the first NaN or Inf, and at any other finding."
+    )
+    rules_off: list[str] = _setting(
+        [], 'Rules to leave out, such as ["unscaled-inputs"].', _one_of(*findings.RULES)
     )
     symbolic_stops: bool = _setting(
         False, "Also stop while TensorFlow traces a graph, when tensors have shapes but no values."
@@ -157,6 +162,16 @@ class Settings:
     tags: dict[str, str] = _setting(
         {}, "For `tfsm submit`: tags on the job.", Rule(r".+", "it must not be empty")
     )
+
+    @property
+    def code_folders(self) -> list[str]:
+        """The source and the libraries, from the project if they are on its drive."""
+        return [
+            Path(
+                os.path.relpath(f, self.project) if f.drive == self.project.drive else f
+            ).as_posix()
+            for f in (self.source, *self.libraries)
+        ]
 
 
 DECLARED: dict[str, Setting] = {

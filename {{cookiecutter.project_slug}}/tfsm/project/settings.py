@@ -19,7 +19,7 @@ KINDS = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
-    list: 'a list such as ["../common"]',
+    list: 'a list such as ["one", "two"]',
     dict: "a [table]",
 }
 
@@ -88,6 +88,9 @@ def _checked(name: str, value: Any, origin: str) -> Any:
         raise UsageError(f"{origin} must be {KINDS[kind]}, not {value!r}.")
     if kind is str and not setting.rule.allows(value):
         raise UsageError(f"{origin} must be {setting.rule.in_words}, not {value!r}.")
+    for item in value if kind is list else ():
+        if not setting.rule.allows(item):
+            raise UsageError(f"{origin} may hold {setting.rule.in_words}, but not {item!r}.")
     if setting.limits and not setting.limits[0] <= value <= setting.limits[1]:
         raise UsageError(f"{origin} must be from {setting.limits[0]} to {setting.limits[1]}.")
     if "\0" in hyperparameters.as_text(value) or "\\u0000" in hyperparameters.as_text(value):

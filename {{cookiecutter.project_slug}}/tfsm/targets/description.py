@@ -20,7 +20,10 @@ def describe(settings: Settings, options: Options) -> Job:
         hyperparameters=settings.hyperparameters,
         environment=settings.environment,
         sdk2=settings.sdk2 == "yes" or (settings.sdk2 == "auto" and _takes_model_dir(settings)),
-        on_nan="fail" if options.stop_on_nan else "stop" if watching else "",
+        on_nan="fail" if options.stop_on_nan or options.check else "stop" if watching else "",
+        all_rules=watching or options.check,
+        rules_off=settings.rules_off,
+        homes=settings.code_folders,
         symbolic_stops=settings.symbolic_stops,
         **asdict(options),
     )

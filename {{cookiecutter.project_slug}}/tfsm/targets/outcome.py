@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from tfsm.hook.shared import findings
 from tfsm.hook.shared.console import say
+from tfsm.report import notes
 
 # By Linux's numbers, since that is what a container reports.
 SIGNALS = {
@@ -15,8 +17,10 @@ SIGNALS = {
 }
 
 
-def report(status: int, output: Path, who: str = "The script") -> int:
-    """Status 1 gets no line: the hook has printed its cause, which must stay last."""
+def report(status: int, output: Path, who: str = "The script", check: bool = False) -> int:
+    """Status 1 gets no line: the hook has printed its cause."""
+    if check and output.is_dir() and not (output / findings.FILE).exists():
+        notes.write_list(output, [])
     if status == 0:
         say(f"Done. The model and the log are in {output}")
     elif status - 128 in SIGNALS:

@@ -12,7 +12,7 @@ from ..debugger import attach, failures
 from ..debugger.extras import Extras
 from ..private import pydevd_private
 from ..private.patches import feature
-from ..shared import diagnostics, state
+from ..shared import diagnostics, findings, state
 from ..shared.console import say
 from ..shared.job import CODE, Job
 from . import contract, imports
@@ -47,17 +47,20 @@ def run(job: Job) -> int:
     _replaced_mains.append(sys.modules["__main__"])
     sys.modules["__main__"] = module
     try:
-        _execute(script, module, extras)
+        try:
+            _execute(script, module, extras)
+            return _gate(job)
+        except Exception as error:
+            failure = error
+        # Out here, or the errors of a replay would have this one as their context.
+        failures.report(failure, extras.origin_finders, extras.explain)
+        return 1
     except state.NanFound:
         return 1
     except SystemExit as request:
         return _exit_status(request.code) or _gate(job)
-    except Exception as error:
-        failures.report(error, extras.origin_finders)
-        return 1
     finally:
         pydevd_private.allow_exit()
-    return _gate(job)
 
 
 def _execute(script: str, module: types.ModuleType, extras: Extras) -> None:
@@ -94,13 +97,17 @@ def _on_keras(extras: Extras) -> None:
 
 
 def _gate(job: Job) -> int:
-    """The status of a script that has succeeded. --stop-on-nan must not pass by seeing nothing."""
-    if job.on_nan != "fail" or (state.guarding and state.step_number):
-        return 0
-    if not state.guarding:  # it was found on another thread, and has been reported
+    """The status of a script that has succeeded. A check must not pass by seeing nothing."""
+    if job.check and (count := len(state.findings)):
+        say(f"--check fails with {count} finding{'s' * (count > 1)}: see {findings.FILE}.")
         return 1
+    if any(job.fails_at(finding.rule) for finding in state.findings):  # on another thread
+        return 1
+    if job.on_nan != "fail" or state.step_number:
+        return 0
     why = "no fit(), GradientTape, Session or tf.function trained a weight in this process"
     if "tensorflow" in sys.modules and not state.steps_are_watched:
         why = "the guard could not be installed with these library versions"
-    say(f"--stop-on-nan watched no training step, so the run fails: {why}.")
+    flag = "--check" if job.check else "--stop-on-nan"
+    say(f"{flag} watched no training step, so the run fails: {why}.")
     return 1

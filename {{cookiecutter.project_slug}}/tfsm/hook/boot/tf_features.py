@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from ..data import feeds, records
 from ..debugger import dump, variables_pane
 from ..debugger.extras import Extras
 from ..private import pydevd_private
@@ -12,7 +13,7 @@ from ..replay import edits, pipelines, rerun
 from ..shared import state
 from ..shared.console import say
 from ..shared.job import Job
-from ..steps import compat_v1, view
+from ..steps import compat_v1, errors, view
 from ..steps.engine import Engine
 from ..tracing import functions
 
@@ -33,17 +34,23 @@ def install(job: Job, extras: Extras | None = None) -> Engine:
             extras.at_script_end.append(engine.finish)
             extras.on_keras.append(engine.install_in_keras)
             extras.locals["tfsm"] = engine.view
+            extras.explain = engine.explain
         if functions.always_eager() and not state.steps_are_watched:
             tf.config.run_functions_eagerly(True)
     if job.debugger or job.on_nan or job.tfdbg:
         with feature("stops in Session code"):
-            compat_v1.install(engine.clock)
+            compat_v1.install(engine.clock, engine.watch)
             extras.reasons_for_no_values.append(compat_v1.is_building)
-    if job.debugger:
+    if job.debugger or job.on_nan:
+        with feature("finding a bad record"):
+            feeds.install()
+            records.install()
+    if job.runs_aside:
         with feature("stops in tf.data functions"):
             pipelines.install()
             extras.reasons_to_hide.append(pipelines.is_early)
-            extras.origin_finders[:0] = [pipelines.raised_in_python, pipelines.fail_again_eagerly]
+            extras.origin_finders[:0] = [pipelines.raised_in_python, errors.fail_again_in_pipeline]
+    if job.debugger:
         with feature("tensor summaries"):
             variables_pane.install()
             view.install()

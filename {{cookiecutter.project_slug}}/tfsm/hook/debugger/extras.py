@@ -27,5 +27,7 @@ class Extras:
         default_factory=list
     )
     origin_finders: list[OriginFinder] = field(default_factory=list)
+    # Reports an uncaught error as a finding, with a stop, if it can. It gives the first line.
+    explain: Callable[[BaseException], str] = lambda _: ""
     on_keras: list[Callable[[], None]] = field(default_factory=list)  # once it is imported
     at_script_end: list[Callable[[], None]] = field(default_factory=list)

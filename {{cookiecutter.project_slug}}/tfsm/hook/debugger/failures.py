@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any
 
@@ -34,20 +34,30 @@ def install() -> None:
 def _stop_for(error: BaseException, origin_finders: Sequence[OriginFinder]) -> None:
     if state.job.debugger and pydevd_private.stops_on_uncaught(type(error)):
         origin = _origin(error, origin_finders)
-        stack = user_stack(origin)
-        if stack:
-            say(f"Stopped at an uncaught {type(origin).__name__}.\n  {stack[0]}")
-        stops.stop_at(stack, origin)
+        stop_for(origin, user_stack(origin))
 
 
-def report(error: BaseException, origin_finders: Sequence[OriginFinder] = ()) -> None:
-    _stop_for(error, origin_finders)
+def stop_for(error: BaseException, stack: list[places.Place]) -> None:
+    if stack and state.job.debugger and pydevd_private.stops_on_uncaught(type(error)):
+        say(f"Stopped at an uncaught {type(error).__name__}.\n  {stack[0]}")
+        stops.stop_at(stack, error)
+
+
+def report(
+    error: BaseException,
+    origin_finders: Sequence[OriginFinder] = (),
+    explain: Callable[[BaseException], str] = lambda _: "",
+) -> None:
+    if not (cause := explain(error)):
+        _stop_for(error, origin_finders)
     sys.stdout.flush()
     if sys.excepthook is sys.__excepthook__ or "pydev" in getattr(sys.excepthook, "__module__", ""):
         text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         sys.stderr.write(OUR_FRAME.sub("", text))
     else:
         sys.excepthook(type(error), error, error.__traceback__)
+    if cause:  # the traceback has pushed it out of sight
+        say(cause)
     if isinstance(error, ModuleNotFoundError) and error.name in ("tensorflow", "keras"):
         say("TensorFlow is not installed there. Add it to requirements.txt, or use another image.")
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,9 @@ def floats(value: Any) -> Any:
 
 def flaw(value: Any) -> str:
     """Give "NaN", "Inf" or ""."""
+    if getattr(value, "dtype", None) is tf.float32 and getattr(value, "ndim", None) == 0:
+        number = float(value)  # as a loss is, at each step
+        return "" if math.isfinite(number) else "NaN" if math.isnan(number) else "Inf"
     value = unwrap(value)
     if isinstance(value, (tf.Tensor, tf.Variable)):
         if not value.dtype.is_floating:
@@ -77,3 +82,45 @@ def are_close(first: Any, second: Any, tolerance: float) -> bool:
         if not np.allclose(one, other, 0, tolerance * scale + ROUNDING, equal_nan=True):
             return False
     return True
+
+
+def array(value: Any) -> Any:
+    """As a NumPy array of float64, which is empty for anything that holds no numbers."""
+    value = unwrap(value)
+    if isinstance(value, (tf.Tensor, tf.Variable)):
+        is_numeric = value.dtype.is_floating or value.dtype.is_integer or value.dtype.is_bool
+        value = value.numpy() if is_numeric else None
+    if isinstance(value, (np.ndarray, np.generic, int, float)):
+        found = np.asarray(value)
+        if is_float(found) or found.dtype.kind in "iub":
+            return found.astype(np.float64)
+    return np.empty(0)
+
+
+def shape(value: Any) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
+
+
+def parts(batch: Any) -> list[Any]:
+    """Its tensors and arrays."""
+    found: list[Any] = []
+    for part in tf.nest.flatten(batch):
+        found += [part] if isinstance(part, np.ndarray) else leaves(part)
+    return found
+
+
+def rows(batch: Any) -> int:
+    return next((shape(part)[0] for part in parts(batch) if shape(part)), 0)
+
+
+def squared(value: Any) -> float:
+    """The sum of the squares, without a copy."""
+    if isinstance(value, tf.IndexedSlices):
+        found, where = tf.unique(value.indices)
+        value = tf.math.unsorted_segment_sum(value.values, where, tf.size(found))
+    total = 2 * float(tf.nn.l2_loss(tf.cast(value, tf.float32)))
+    return total if np.isfinite(total) else float(np.square(array(value)).sum())
+
+
+def norm(gradients: Iterable[Any]) -> float:
+    return float(np.sqrt(sum(map(squared, gradients))))

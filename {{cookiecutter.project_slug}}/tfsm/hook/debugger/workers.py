@@ -45,5 +45,5 @@ def _in_fork() -> None:
     """The debugger's threads have not come along, so nothing would ever resume a stop."""
     pausing.resume()
     pydevd_private.abandon()
-    state.start(dataclasses.replace(state.job, debugger="", on_nan=""))
+    state.start(dataclasses.replace(state.job, debugger="", on_nan="", all_rules=False))
     sitecustomize.start()

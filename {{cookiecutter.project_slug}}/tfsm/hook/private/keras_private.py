@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -96,3 +97,29 @@ def around_log_conversion(keras: Any, wrapper: Wrapper) -> None:
     for file, name in places.items():
         if hasattr(module := sys.modules.get(f"{keras.__name__}.src.utils.{file}"), name):
             wrap(module, name, wrapper)
+
+
+def around_updates(keras: Any, on_update: Callable[[Any, Any], None]) -> None:
+    """It gets the optimizer and its rate, with no further call of a schedule."""
+
+    def update(original: Any, optimizer: Any, grads: Any, weights: Any, rate: Any) -> Any:
+        on_update(optimizer, rate)
+        return original(optimizer, grads, weights, rate)
+
+    def apply(original: Any, optimizer: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        result = original(optimizer, *arguments, **keywords)
+        on_update(optimizer, optimizer.learning_rate)
+        return result
+
+    if hasattr(keras, "Variable"):
+        kind = importlib.import_module("keras.src.backend.tensorflow.optimizer").TFOptimizer
+        wrap(kind, "_backend_update_step", update, "self grads trainable_variables learning_rate")
+    else:
+        for kind in (keras.optimizers.Optimizer, keras.optimizers.legacy.Optimizer):
+            wrap(kind, "apply_gradients", apply)
+
+
+def schedule_of(optimizer: Any) -> object:
+    """Or its variable."""
+    names = vars(optimizer)
+    return names.get("_learning_rate", names.get("_hyper", {}).get("learning_rate"))

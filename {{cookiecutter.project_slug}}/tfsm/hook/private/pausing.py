@@ -50,12 +50,14 @@ def untraced_if_idle() -> AbstractContextManager[None]:
 
 def is_pointless() -> bool:
     """Nothing traces this thread as it is."""
-    return not state.job.debugger or (pydevd_monitoring.is_on() and not sys.getprofile())
+    if not state.job.runs_aside:
+        return True
+    return (pydevd_monitoring.is_on() or not state.job.debugger) and not sys.getprofile()
 
 
 def is_idle() -> bool:
     """Is the user neither stepping, nor waiting at a breakpoint in a library?"""
-    if not state.job.debugger or pydevd_private.is_stepping():
+    if not state.job.runs_aside or pydevd_private.is_stepping():
         return False
     return not any(map(_is_library, pydevd_private.files_with_breakpoints()))
 

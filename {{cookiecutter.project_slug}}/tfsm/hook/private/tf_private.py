@@ -186,7 +186,42 @@ def add_eager_branch(traced: Any, eager: Callable[[Any], Any], switch: Any) -> N
         experimental_attributes={"_tf_data_function": True},
     ).get_concrete_function()
     _probe(traced, "_function")
-    traced._function = function
+    traced._function, traced.tfsm_unswitched = function, graph_function
+
+
+def around_iterators(make: Wrapper, pull: Wrapper) -> None:
+    wrap(_module("data.ops.dataset_ops").DatasetV2, "__iter__", make)
+    wrap(_module("data.ops.iterator_ops").OwnedIterator, "__next__", pull)
+
+
+class Link(NamedTuple):
+    """One transformation of a dataset."""
+
+    kind: str  # its class's name, as "Map" for _ParallelMapDataset
+    inputs: list[Any]
+    python: Any = None  # its function
+    graph: Any = None
+    run: Any = None  # that graph, on an element
+    size: int = 0  # for a batch, take or skip
+    structure: Any = None  # of a zip's inputs
+
+
+def link_of(dataset: Any) -> Link:
+    while wrapped := vars(dataset).keys() & {"_impl", "_dataset"}:  # as by a reader of files
+        dataset = vars(dataset)[wrapped.pop()]
+    names, structure = vars(dataset), _module("data.util.structure")
+    kind = type(dataset).__name__.lstrip("_").removeprefix("Parallel").removesuffix("Dataset")
+    size = int(names.get("_batch_size", names.get("_count", 0)))
+    link = Link(kind, list(dataset._inputs()), size=size, structure=names.get("_datasets"))
+    if not (traced := names.get("_map_func") or names.get("_predicate")):
+        return link
+    function = getattr(traced, "tfsm_unswitched", traced.function)
+
+    def run(element: Any) -> Any:
+        flat = function(*structure.to_tensor_list(traced._input_structure, element))
+        return structure.from_compatible_tensor_list(traced.output_structure, flat)
+
+    return link._replace(python=traced._func, graph=function.graph, run=run)
 
 
 def plain_variable(value: bool) -> Any:

@@ -14,6 +14,7 @@ from ..private import tf_private
 from ..private.patches import feature
 from ..shared import state
 from ..shared.state import here
+from .rerun import Aside
 
 FIRST_KEY = 2**30  # far beyond those that TensorFlow counts up from 100
 OWN_SEED = 0x7F53
@@ -47,8 +48,12 @@ def _seed(original: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def _collective_key(original: Any, keys: Any, group_key: int, device: str) -> Any:
-    """A key is tied to one shape for good, and each strategy starts the same keys afresh."""
-    return next(_keys[group_key, device]) if here.aside else original(keys, group_key, device)
+    """A key is tied to one shape for good, and each strategy starts the same keys afresh.
+
+    Eager gradients are exchanged on threads of TensorFlow's own, which have no `here.aside`.
+    """
+    is_aside = Aside.under_way and tf.executing_eagerly()
+    return next(_keys[group_key, device]) if is_aside else original(keys, group_key, device)
 
 
 def _print(original: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -77,6 +82,7 @@ def _vectorize(original: Any, loop_fn: Any, iters: Any, *arguments: Any, **keywo
     """vectorized_map always makes a graph, so an eager run takes the rows one by one."""
     is_map = getattr(loop_fn, "__qualname__", "").startswith("vectorized_map")
     if not (is_map and here.eager and tf.executing_eagerly() and int(iters)):
-        return original(loop_fn, iters, *arguments, **keywords)
+        with state.setting(taps=False):  # a write cannot be vectorized
+            return original(loop_fn, iters, *arguments, **keywords)
     rows = [loop_fn(tf.constant(row)) for row in range(int(iters))]
     return tf.nest.map_structure(lambda *row: None if row[0] is None else tf.stack(row), *rows)

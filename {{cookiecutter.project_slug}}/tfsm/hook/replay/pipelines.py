@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -15,17 +14,15 @@ import tensorflow as tf
 from ..debugger import failures, missed
 from ..private import keras_private, pausing, pydevd_private, tf_private
 from ..private.patches import feature
-from ..shared import diagnostics, state, timeouts
+from ..shared import diagnostics, state
 from ..tracing import functions, traces
 from . import safety, snapshot
 from .rerun import Aside
 from .visit import Visit
 
 SWITCHABLE = ("Dataset.map()", "Dataset.filter()")
-SEARCH_SECONDS = timeouts.seconds("search")
 
 _stages: weakref.WeakSet[Stage] = weakref.WeakSet()
-_recent: deque[Stage] = deque(maxlen=16)  # the script may have dropped them when an error ends it
 _errors: deque[Exception] = deque(maxlen=8)
 
 
@@ -48,7 +45,6 @@ class Stage:
             self.switch, self.trace.on_edit = switch, self._stay_eager
             safety.effects(self.trace, self.graph)
             traces.editable.add(self.trace)
-            _recent.append(self)
 
     def refresh(self) -> None:
         place = self.trace.breakpoint()
@@ -83,7 +79,7 @@ class Stage:
 
 def install() -> None:
     tf_private.around_callbacks_from_graphs(_call_from_graph)
-    if state.steps_are_watched:
+    if state.steps_are_watched and state.job.debugger:
         tf_private.allow_stateful_checkpoints()  # a stage's switch is no state of the user's
         tf_private.around_dataset_functions(_add_stage)
         if not functions.always_eager():
@@ -153,23 +149,3 @@ def raised_in_python(error: BaseException) -> BaseException | None:
         return None
     quoted = (e for e in _errors if type(e).__name__ in str(error) and str(e) in str(error))
     return next((origin for origin in quoted if failures.user_stack(origin)), None)
-
-
-def fail_again_eagerly(error: BaseException) -> BaseException | None:
-    """An op failed in a stage's graph. Look for the element that makes it fail."""
-    if not isinstance(error, tf.errors.OpError) or "IteratorGetNext" not in str(error):
-        return None
-    for stage in list(_recent):
-        if not any(f"{op.name}}}}}" in str(error) for op in stage.graph.get_operations()):
-            continue
-        deadline = time.monotonic() + SEARCH_SECONDS
-        try:
-            for element in stage.source:
-                stage.run_eagerly(element)
-                if time.monotonic() > deadline:
-                    break
-        except Exception as origin:
-            if failures.user_stack(origin):
-                return origin
-            diagnostics.note("Could not search the pipeline for the failing element", origin)
-    return None

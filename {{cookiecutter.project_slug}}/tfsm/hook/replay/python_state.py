@@ -6,6 +6,7 @@ A graph froze them when it was traced, while an eager run reads and changes them
 from __future__ import annotations
 
 import functools
+import inspect
 import io
 import operator
 import pickle
@@ -229,8 +230,8 @@ def _contents(cell: Any) -> object:
 @functools.cache
 def _settings(kind: type) -> set[str]:
     """A layer keeps its constructor's arguments under their own names."""
-    constructors = (getattr(vars(base).get("__init__"), "__code__", None) for base in kind.__mro__)
-    names = (code.co_varnames for code in constructors if code)
+    constructors = (inspect.unwrap(vars(base).get("__init__", object)) for base in kind.__mro__)
+    names = (each.__code__.co_varnames for each in constructors if hasattr(each, "__code__"))
     return {keras_private.TRAINABLE}.union(*names)
 
 

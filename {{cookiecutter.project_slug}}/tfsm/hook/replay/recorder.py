@@ -11,7 +11,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import tensorflow as tf
@@ -28,6 +28,7 @@ from .snapshot import SMALL, Resource, Snapshot, size_of
 MB = 2**20
 CHEAP = 1 * MB  # weights that a loop of the user's has checked at each step, whatever the time
 IN_MEMORY = 32 * MB  # a greater snapshot goes to disk
+SCALAR = 8  # bytes
 KEPT_BATCHES = 64 * MB
 TIME_SHARE = 0.025
 SHORTEST_PAUSE = 0.05  # seconds between two chores. Quick steps are as quickly run again.
@@ -39,8 +40,10 @@ KEPT_VALUES = 1000  # in an output that is kept to check a replay by
 class Budget:
     """Lets a chore take a share of the time."""
 
-    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
-        self._clock = clock
+    def __init__(
+        self, clock: Callable[[], float] = time.perf_counter, share: float = TIME_SHARE
+    ) -> None:
+        self._clock, self._share = clock, share
         self._paid_until = self._last_price = 0.0
 
     def allows(self, on_credit: int = 0) -> bool:
@@ -51,7 +54,7 @@ class Budget:
         began = self._clock()
         yield
         self._last_price = max(
-            (self._clock() - began + unseen_seconds) / TIME_SHARE, SHORTEST_PAUSE
+            (self._clock() - began + unseen_seconds) / self._share, SHORTEST_PAUSE
         )
         self._paid_until = max(self._paid_until, began) + self._last_price
 
@@ -80,6 +83,15 @@ class Entry:
                 entry.run_again()
             self.outside_writes.restore()
             yield
+
+    def pinned(self) -> Entry:
+        """A copy that can still be rewound to when the recorder has moved on."""
+        old = self.journal
+        journal = Journal(old.base)
+        journal.lost, journal.used = old.lost, old.used
+        journal.base.add(r for r in old.used.values() if r.size <= SCALAR)  # such as the rate
+        journal.entries = [replace(entry, journal=journal) for entry in old.entries]
+        return self if self.problem or old.lost else journal.entries[old.entries.index(self)]
 
     def run_again(self) -> None:
         self.outside_writes.restore()
@@ -148,7 +160,7 @@ class Recorder(threading.local):
         return self._latest()
 
     def on_write(self, key: int) -> None:
-        for journal in list(self._all):
+        for journal in list(self._all) if self._all else ():
             journal.on_write(key)
 
     def is_due(self, call: Call, written: list[Resource]) -> bool:
@@ -201,7 +213,7 @@ class Recorder(threading.local):
 
 def kept_outputs(result: Any) -> list[Any]:
     leaves = logged_loss(result) or values.leaves(result)
-    return [leaf for leaf in leaves if leaf.shape.num_elements() <= KEPT_VALUES]
+    return [leaf for leaf in leaves if not leaf.ndim or leaf.shape.num_elements() <= KEPT_VALUES]
 
 
 def _bytes(tensor: Any) -> int:

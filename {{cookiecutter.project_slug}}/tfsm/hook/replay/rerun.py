@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import io
+import logging
 import re
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
-from typing import Any
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+)
+from typing import Any, ClassVar, TextIO
 
 from ..debugger import values
 from ..private import keras_private, pausing, tf_private
@@ -17,8 +24,8 @@ from ..shared import diagnostics, state
 from ..shared.console import say_once
 from ..tracing.functions import Call
 from ..tracing.traces import Trace
-from . import safety, snapshot
-from .evidence import WRITES, Evidence
+from . import roles, safety, snapshot
+from .evidence import WRITES, Evidence, LayerCall
 from .python_state import PythonState, Slot
 from .snapshot import Resource, Snapshot
 
@@ -30,6 +37,8 @@ COLOURS = r"\x1b\[[0-9;]*m"  # Keras puts them in its messages
 
 
 class Aside:
+    under_way: ClassVar[set[Aside]] = set()  # on any thread
+
     def __init__(self, trace: Trace, graph: Any, written: Iterable[Resource] = ()) -> None:
         self.trace, self.effects = trace, safety.effects(trace, graph)
         self.before = Snapshot(written)
@@ -49,10 +58,12 @@ class Aside:
     @contextmanager
     def running(self) -> Iterator[None]:
         self._start()
+        Aside.under_way.add(self)
         try:
             with state.setting(aside=self, eager=True), tf_private.op_callback(self._on_op):
                 yield
         finally:
+            Aside.under_way.discard(self)
             self._halt()
 
     @contextmanager
@@ -141,18 +152,33 @@ class _Enough(BaseException):
     """Ends a replay that has shown what was asked."""
 
 
-class _Glance(Evidence):
-    """A step's loss and gradients alone, with no update where that can be left out."""
+class _Look(Evidence):
+    """A step's forward pass and gradients, with no update where that can be left out."""
 
+    has_gradient_ops = False
     ends_early = False
-
-    def recording(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return state.setting(evidence=self)
 
     def add_gradients(self, losses: list[Any], gradients: values.Pairs) -> None:
         super().add_gradients(losses, gradients)
         if self.ends_early:
             raise _Enough
+
+
+class Glance(_Look):
+    """The same without its ops."""
+
+    def recording(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return state.setting(evidence=self)
+
+
+class Entrance(_Look):
+    """A model as far as its first layer with a kernel."""
+
+    def add_layer(self, call: LayerCall) -> None:
+        if any(len(weight.shape) > 1 for weight in call.layer.weights):
+            if self.ends_early:
+                raise _Enough
+            state.here.evidence = None  # a real call goes on, unrecorded
 
 
 def replay(call: Call, batch: Any) -> Evidence:
@@ -162,43 +188,76 @@ def replay(call: Call, batch: Any) -> Evidence:
     return evidence
 
 
-def glance(call: Call, to_the_end: bool) -> Evidence:
-    """The same for the Variables pane, which must repeat no side effect at all."""
+def look(call: Call, batch: Any, with_ops: bool = True) -> Evidence:
+    """The same for a call that may well be sound, and so must be left as it is."""
+    evidence = (_Look if with_ops else Glance)(batch)
+    evidence.ends_early = call.trace.gradients <= 1
+    _run_harmlessly(call, evidence)
+    return evidence
+
+
+def enter(call: Call, batch: Any) -> Evidence:
+    evidence = Entrance(batch)
+    evidence.ends_early = True
+    _run_harmlessly(call, evidence)
+    return evidence
+
+
+def glance(call: Call, to_the_end: bool, may_draw: bool = False) -> Evidence:
+    """The same for the Variables pane. To the end, it measures how each weight has moved."""
     safety.require_eager_run(call)
-    effects = safety.effects(call.trace, call.graph)
-    if effect := effects.draws or effects.calls_python or effects.uses_streams:
+    if not may_draw and (effect := safety.effects(call.trace, call.graph).draws):
         raise safety.Unrepeatable(f"it {effect}")
-    evidence = _Glance(None)
+    evidence = Glance(None)
     evidence.ends_early = not to_the_end and call.trace.gradients == 1
+    evidence.moves = {} if to_the_end else None
     # In another thread, out of sight of the tape and the replica that may be open in this one.
-    pool = ThreadPoolExecutor(1, initializer=keras_private.threads_settings())
-    with keras_private.keeping_losses(call.trace.layers.values()), pool:
-        aside = pool.submit(_run_unseen, call, evidence).result()
+    with ThreadPoolExecutor(1, initializer=keras_private.threads_settings()) as pool:
+        aside = pool.submit(_run_harmlessly, call, evidence).result()
     if any(slot.is_generator for slot in aside.changes.values()):
         raise safety.Unrepeatable("its Python draws random numbers, which the graph froze")
     return evidence
 
 
-def fail_again(call: Call) -> Exception | None:
+def fail_again(call: Call, evidence: Evidence | None = None) -> Exception | None:
     """Give the error of an eager run, whose frames hold the user's locals."""
     try:
-        _run_unseen(call, _Glance(None))
+        _run_unseen(call, evidence or Glance(None))
     except safety.Unrepeatable as problem:
         return problem.__cause__ if isinstance(problem.__cause__, Exception) else None
     return None
 
 
+def _run_harmlessly(call: Call, evidence: Evidence) -> Aside:
+    """It repeats no side effect at all."""
+    effects = safety.effects(call.trace, call.graph)
+    if effect := effects.calls_python or effects.uses_streams:
+        raise safety.Unrepeatable(f"it {effect}")
+    quiet, level = redirect_stderr(_Unseen(sys.stderr)), logging.root.manager.disable
+    logging.disable()
+    try:
+        with keras_private.keeping_losses(call.trace.layers.values()), quiet:
+            return _run_unseen(call, evidence)
+    finally:
+        logging.disable(level)
+
+
 def _run_unseen(call: Call, evidence: Evidence) -> Aside:
     safety.require_eager_run(call)
     written = safety.variables(call)[1]
+    if getattr(evidence, "ends_early", False):  # to read a table can be to copy it
+        written = [resource for resource in written if resource.size <= snapshot.SMALL]
     aside = Aside(call.trace, call.graph, written)
     warn_of_repeats(aside.effects)
+    quiet = redirect_stdout(_Unseen(sys.stdout))
     try:
-        with pausing.untraced(), state.setting(muted=True), redirect_stdout(_Unseen()):
+        with pausing.untraced(), state.setting(muted=True), quiet:
             with aside.running(), evidence.recording():
                 evidence.result = call.run_eagerly()
             evidence.outputs = values.leaves(logged_loss(evidence.result) or evidence.result)
             evidence.damaged = damaged(written)
+            if evidence.moves is not None:
+                evidence.moves = aside.before.moves()
     except _Enough:
         pass
     except Exception as error:
@@ -215,7 +274,8 @@ def logged_loss(result: Any) -> list[Any]:
 
 
 def damaged(things: Iterable[Resource]) -> values.Pairs:
-    weights = ((resource.read(), resource.variable) for resource in things if resource.is_weight)
+    watched = (r for r in things if r.is_weight or roles.is_statistic(r))
+    weights = ((resource.read(), resource.variable) for resource in watched)
     return [(value, variable) for value, variable in weights if values.flaw(value)]
 
 
@@ -236,8 +296,8 @@ def describe(error: BaseException) -> str:
 class _Unseen(io.TextIOBase):
     """Drops what a replay prints, and passes on what other threads do."""
 
-    def __init__(self) -> None:
-        self._shown = sys.stdout
+    def __init__(self, shown: TextIO) -> None:
+        self._shown = shown
 
     def write(self, text: str) -> int:
         return len(text) if state.here.aside else self._shown.write(text)

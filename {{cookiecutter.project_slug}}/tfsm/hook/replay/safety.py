@@ -112,7 +112,7 @@ class Effects:
     def _holds(self, frame: Any) -> bool:
         """An op's stack goes on into the code that started the tracing."""
         lines = self._trace.lines.get(state.canonical(frame.filename), ())
-        return frame.lineno in lines or not state.job.debugger
+        return frame.lineno in lines or not state.job.runs_aside
 
 
 def effects(trace: Trace, graph: Any) -> Effects:

@@ -120,6 +120,14 @@ class Snapshot:
     def put(self, resource: Resource, value: Any) -> None:
         self._saved[resource.key] = resource, value
 
+    def moves(self) -> dict[int, tuple[float, float]]:
+        """By each weight's key: the squared size of its change since, and its own before."""
+        return {
+            r.key: (values.squared(r.read() - value), values.squared(value))
+            for value, r in self.pairs
+            if r.is_weight
+        }
+
     def restore(self) -> None:
         for resource, value in self._saved.values():
             resource.write(self._load(value))

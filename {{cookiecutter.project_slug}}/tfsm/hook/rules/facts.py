@@ -25,6 +25,16 @@ class Finding:
     damage: str  # what is wrong
     cause: str
     stack: list[places.Place]  # the user's, innermost first
+    rule: str = "nan"
+    fix: str = ""
+    patience: int = 1  # the steps for which it must hold
+    least: int = 1  # the same, if training ends before that
+    symptoms: list[str] = field(default_factory=list)
+    bad_input: Any = None  # the batch, if a NaN came in with it
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.rule, *((place.file, place.line) for place in self.stack[:1])
 
 
 Rule = Callable[[Facts], Optional[Finding]]

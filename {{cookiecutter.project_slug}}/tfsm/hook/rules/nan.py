@@ -5,6 +5,7 @@ Going backwards is what spares a -inf mask: it is reached only if it led to the 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,9 +13,10 @@ import numpy as np
 import tensorflow as tf
 
 from ..debugger import places, values
-from ..replay import names
+from ..replay import made, names
 from ..replay.evidence import Evidence, Op
 from ..replay.safety import Unrepeatable
+from ..shared import state
 from .facts import Facts, Finding
 
 NOT_REPRODUCED = (
@@ -78,7 +80,8 @@ def in_weights(evidence: Evidence, variables: Iterable[Any] = ()) -> Finding | N
 
 
 def describe_damage(value: Any, variable: Any) -> str:
-    return f"{values.flaw(value)} reached the weight {names.name_of(variable)}"
+    kind = "weight" if variable.trainable else "statistic"
+    return f"{values.flaw(value)} reached the {kind} {names.name_of(variable)}"
 
 
 def trace_back(evidence: Evidence, value: Any) -> tuple[Op | None, Any]:
@@ -88,9 +91,14 @@ def trace_back(evidence: Evidence, value: Any) -> tuple[Op | None, Any]:
     seen = set()
     while (op := evidence.producers.get(id(value))) and op not in seen:
         seen.add(op)
+        if op.kind in VARIABLE_READS and (written := _written(evidence, op)) is not None:
+            value = written
+            continue
         if op.kind in SOURCES or op.kind in VARIABLE_READS:
             break
-        flawed = {values.flaw(given): given for given in reversed(op.inputs)}
+        # A total that is NaN already says less than the term that is added to it.
+        inputs = sorted(op.inputs, key=lambda given: _is_stored(evidence, given))
+        flawed = {values.flaw(given): given for given in reversed(inputs)}
         if values.flaw(value) == "NaN" and "NaN" not in flawed:
             made_nan = op
         if not (kind := next((kind for kind in ("NaN", "Inf") if kind in flawed), None)):
@@ -99,27 +107,56 @@ def trace_back(evidence: Evidence, value: Any) -> tuple[Op | None, Any]:
     return made_nan or first_user, value
 
 
+def _written(evidence: Evidence, read: Op) -> Any:
+    """The flawed value that this very run gave to the variable, as to a metric's total."""
+    for op in reversed(evidence.ops[: evidence.ops.index(read)]):
+        if op.kind.startswith("Assign") and op.inputs[0] is read.inputs[0]:
+            return op.inputs[1] if values.flaw(op.inputs[1]) else None
+    return None
+
+
+def _is_stored(evidence: Evidence, value: Any) -> bool:
+    op = evidence.producers.get(id(value))
+    while op and op.kind in ("Identity", "Cast") and op.inputs[0] is not value:
+        value = op.inputs[0]
+        op = evidence.producers.get(id(value))
+    return op.kind in VARIABLE_READS if op else isinstance(values.unwrap(value), tf.Variable)
+
+
+def line_of(op: Op, evidence: Evidence) -> list[places.Place]:
+    """The user's line inside the step, or else the one that made the op's layer."""
+    stack = op.stack or evidence.stack or places.current()
+    running = set(places.outward(sys._getframe()))
+    is_outside = state.here.phase and all(place.frame in running for place in stack)
+    return made.of(op.stock) or stack if is_outside else stack
+
+
 def explain(evidence: Evidence, value: Any, damage: str) -> Finding:
     op, outside = trace_back(evidence, value)
     shown = op and (op.forward or op)
-    stack = (shown and shown.stack) or evidence.stack
+    stack = line_of(shown, evidence) if shown else evidence.stack or places.current()
     layer = f" in layer {shown.layer}" if shown and shown.layer else ""
     if outside is not None:
-        source = evidence.producers.get(id(outside))
-        if isinstance(values.unwrap(outside), tf.Variable) or (
-            source and source.kind in VARIABLE_READS
-        ):
+        if _is_stored(evidence, outside):
             cause = f"A weight{layer} was already {values.flaw(outside)} before this step."
             return Finding(damage, cause, stack)
         if rows := _flawed_rows(evidence.batch):
-            return Finding(damage, f"It came in with the input data: {rows}.", stack)
+            cause = f"It came in with the input data: {rows}."
+            return Finding(damage, cause, places.current(), bad_input=evidence.batch)
     if not (op and shown):
         return Finding(damage, "It was made outside the recorded ops. Try --eager.", stack)
     phase = "the gradient of" if op.in_gradient else "the forward pass, in"
-    cause = f"It arose in {phase} op {shown.kind}{layer}."
+    cause = f"It arose in {phase} op {shown.kind}{layer}.{remark(op)}"
     if outside is not None:
         cause += f" That op met a constant {values.flaw(outside)}, such as a mask."
     return Finding(damage, cause, stack)
+
+
+def remark(op: Op) -> str:
+    if op.kind not in ("RealDiv", "Div") or op.in_gradient:
+        return ""
+    above, below = map(values.array, op.inputs)
+    return " It divided 0/0." if ((above == 0) & (below == 0)).any() else ""
 
 
 def _flawed_rows(batch: Any) -> str:
@@ -131,3 +168,18 @@ def _flawed_rows(batch: Any) -> str:
             more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
             return f"{kind} in row {rows[0]}{more} of the batch (input {name}; rows count from 0)"
     return ""
+
+
+def in_result(evidence: Evidence, damage: str) -> Finding | None:
+    """For a call that trains nothing, or for a metric."""
+    results = values.leaves(evidence.result)
+    written = [given for op in evidence.writes for given in op.inputs[1:]]
+    flawed = [v for v in (*written, *evidence.outputs, *results) if values.flaw(v)]
+    # A metric that was NaN before this run is no lead.
+    found = (explain(evidence, v, damage) for v in flawed if _is_new(evidence, v))
+    return next(found, explain(evidence, flawed[0], damage) if flawed else None)
+
+
+def _is_new(evidence: Evidence, value: Any) -> bool:
+    outside = trace_back(evidence, value)[1]
+    return outside is None or not _is_stored(evidence, outside)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
+from .findings import FAILING, OF_NAN
 from .options import Options
 
 DATA = "/opt/ml/input/data"
@@ -63,6 +64,9 @@ class Job(Paths, Options, Script):
     pid: int = 0
     on_nan: str = ""  # "stop" in the debugger and go on, or "fail"
     symbolic_stops: bool = False
+    all_rules: bool = False
+    rules_off: list[str] = field(default_factory=list)
+    homes: list[str] = field(default_factory=list)  # `folders`, as the project names them
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Job:
@@ -72,3 +76,19 @@ class Job(Paths, Options, Script):
     def folders(self) -> list[str]:
         """Where the user's code is."""
         return [self.source, *(folder for _, folder in self.libraries)]
+
+    @property
+    def runs_aside(self) -> bool:
+        """May sound code be run again? Then the hook must know what Python it touches."""
+        return bool(self.debugger) or self.all_rules
+
+    def applies(self, rule: str) -> bool:
+        if rule in OF_NAN and self.stop_on_nan:
+            return True
+        is_asked = self.all_rules or (rule in OF_NAN and bool(self.on_nan))
+        return is_asked and rule not in self.rules_off
+
+    def fails_at(self, rule: str) -> bool:
+        """At once. Under --check the run goes on, to find more."""
+        is_strict = self.stop_on_nan or (self.on_nan == "fail" and not self.all_rules)
+        return is_strict and rule in FAILING

@@ -24,6 +24,8 @@ class Options:
     verbose: bool = _flag(False, JOB_VERBS, "Show the SDK's output and the diagnostic log too.")
     from_step: int = _flag(1, LOCAL_VERBS, "Graph speed until training step N.")
     stop_on_nan: bool = _flag(False, LOCAL_VERBS, "Report the first NaN or Inf, and fail.")
+    stop_at_step: int = _flag(0, ("debug",), "Stop in training step N, with no breakpoint.")
+    check: bool = _flag(False, ("train",), "Apply the rules, and fail if they find anything.")
     eager: bool = _flag(False, LOCAL_VERBS, "Run every tf.function eagerly, on every host.")
     dump: str = _flag(
         "", LOCAL_VERBS, "Record for Debugger V2.", type=str.upper, choices=DUMP_MODES

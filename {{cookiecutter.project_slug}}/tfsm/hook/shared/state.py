@@ -7,9 +7,12 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
+from .findings import Reported
+from .history import History
 from .job import Job
 
 if TYPE_CHECKING:
+    from ..data.arrays import Given
     from ..replay.evidence import Evidence
     from ..replay.rerun import Aside
     from ..steps.counting import Step
@@ -21,8 +24,10 @@ TOOL = os.path.abspath(os.path.join(__file__, "..", "..", "..")) + os.sep  # the
 # Other modules read these, and change them only through the functions below.
 job = Job(script="", source="")
 steps_are_watched = False
-guarding = False  # against NaN; it ends at the first
+guarding = False  # the rules are on. A NaN in training ends them all.
 step_number = 0  # of the training step that runs now or ran last
+findings: list[Reported] = []
+history = History()
 
 
 class NanFound(BaseException):
@@ -41,7 +46,10 @@ class _Here(threading.local):
     aside: Aside | None = None  # the eager run that is under way, and will be undone
     shown: Step | None = None  # what `tfsm` shows, if that is not the latest training step
     phase = ""  # Keras's "fit", "evaluate" or "predict"
+    given: Given | None = None  # to that call
     batch: Any = None  # that Keras has pulled
+    finding: Reported | None = None  # that this thread has stopped for
+    taps: bool | None = None  # the graph that is being traced may note its loss and rate
     turn: object = None  # stands for one batch of fit(), or one run of all replicas
 
 
@@ -49,8 +57,9 @@ here = _Here()
 
 
 def start(new_job: Job) -> None:
-    global job, guarding, step_number
+    global job, guarding, step_number, findings, history
     job, guarding, step_number = new_job, bool(new_job.on_nan), 0
+    findings, history = [], History()
 
 
 def watch_steps() -> None:

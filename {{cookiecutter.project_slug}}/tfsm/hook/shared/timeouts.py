@@ -18,7 +18,7 @@ DEFAULTS = {
     "save": 120,  # after Stop, for a script that handles SIGTERM: as long as SageMaker waits
     "kill": 2,  # after Stop, for any other script in a container
     "stop": 5,  # for the last output, and for a script on the process target that ignores Stop
-    "search": 20,  # for the element that made a tf.data function fail
+    "search": 3600,  # for the one pass over a dataset that finds a bad record
 }
 
 

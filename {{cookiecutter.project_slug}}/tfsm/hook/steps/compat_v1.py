@@ -20,6 +20,7 @@ from ..shared.state import here
 from . import guard, loops
 from .counting import Clock, Step
 from .session_step import SessionStep, ancestors
+from .watch import Watch
 
 
 class Notes:
@@ -35,8 +36,9 @@ class Notes:
 _terminal_debuggers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def install(clock: Clock | None = None) -> None:
-    tf_private.around_sessions(_create_op, _open_session, functools.partial(_run, clock or Clock()))
+def install(clock: Clock | None = None, watch: Watch | None = None) -> None:
+    run = functools.partial(_run, clock or Clock(), watch or Watch())
+    tf_private.around_sessions(_create_op, _open_session, run)
 
 
 def _notes(graph: Any) -> Notes:
@@ -72,6 +74,7 @@ def is_building(frame: FrameType) -> bool:
 
 def _run(
     clock: Clock,
+    watch: Watch,
     original: Any,
     session: Any,
     fetches: Any,
@@ -94,7 +97,8 @@ def _run(
         return run(fetches)
 
     position = loops.position(inspect.currentframe())
-    clock.confirm(Step(feed_dict, position=position, unknown="this is Session code"))
+    clock.confirm(begun := Step(feed_dict, position=position, unknown="this is Session code"))
+    watch.stop_if_asked(begun)
     with state.setting(in_step=True):
         if state.job.tfdbg:
             if session not in _terminal_debuggers:
@@ -107,6 +111,8 @@ def _run(
         step = SessionStep(functools.partial(original, session), run, asked, fed)
         shown = {t for frame, _ in due for t in _tensors(frame) if _is_free(t, ops | fed)}
         result = step.take(fetches, shown)
+        for loss in step.losses()[-1:]:
+            state.history.put("loss", state.step_number, float(loss))
 
     def place_of(frame: FrameType, line: int) -> places.Place:
         names = {name: _with_values(local, step.found) for name, local in frame.f_locals.items()}

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from ..debugger import conditions, values
+from ..replay.evidence import Evidence
 from ..replay.recorder import Entry
 from ..replay.rerun import Aside
 from ..shared import state
@@ -35,6 +36,8 @@ class Step:
     aside: Aside | None = None  # while it runs eagerly for a breakpoint
     differentiated: int = 0  # how many gradients that run has taken
     unknown: str = ""  # why its loss and gradients cannot be had
+    evidence: Evidence | None = None  # of an eager run of it
+    inference: Call | None = None  # in place of `call`, if it trains nothing
 
 
 class _Loop(threading.local):

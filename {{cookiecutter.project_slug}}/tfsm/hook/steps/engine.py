@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from ..debugger import values
 from ..private import keras_private, tf_private
 from ..private.patches import feature
-from ..replay import isolation, names
+from ..replay import evidence, isolation, made, names, roles
 from ..shared import state
 from ..shared.console import say
 from ..tracing import functions, stock
-from . import fit, scaling, view
+from . import errors, fit, metrics, scaling, taps, view
 from .counting import Clock
 from .graphs import Graphs
 from .guard import Updates
 from .tapes import Tapes
+from .watch import Watch
 
 
 class Engine:
     installed: ClassVar[Engine | None] = None
 
     def __init__(self, on_reaching_from_step: Callable[[], None] = lambda: None) -> None:
-        self.clock, self.updates = Clock(on_reaching_from_step), Updates()
-        self.graphs = Graphs(self.clock, self.updates)
-        self.tapes = Tapes(self.clock, self.updates)
+        self.clock, self.watch = Clock(on_reaching_from_step), Watch()
+        self.updates = Updates(self.watch.on_nan)
+        self.graphs = Graphs(self.clock, self.updates, self.watch)
+        self.tapes = Tapes(self.clock, self.updates, self.watch)
         self._kerases: list[Any] = []
 
     def install(self) -> None:
@@ -34,7 +38,7 @@ class Engine:
         self.tapes.install()
         tf_private.around_writes(self._write)
         isolation.install()
-        if state.job.debugger:
+        if state.job.runs_aside:
             with feature("untraced gradients"):
                 stock.install()
         Engine.installed = self
@@ -44,27 +48,55 @@ class Engine:
             if all(keras.Model is not known for known in self._kerases):
                 self._kerases.append(keras.Model)
                 with feature("stepwise fit()"):
-                    fit.install_in(keras, before_epoch_ends=self.graphs.checks.catch_up_all)
+                    fit.install_in(keras, self.graphs.checks.end_epoch, self.watch.conclude)
                 with feature("weights' names"):
                     names.install_in(keras)
-                if state.job.debugger:
-                    with feature("showing the loss without its scale"):
-                        scaling.install_in(keras)
+                with feature("showing the loss without its scale"):
+                    scaling.install_in(keras)
+                with feature("the history of the learning rate"):
+                    taps.install_in(keras)
+                with feature("the rules on layers and metrics"):
+                    evidence.note_layers_of(keras)
+                    made.install_in(keras)
+                    roles.install_in(keras)
+                if state.job.runs_aside:
                     with feature("untraced layers"):
                         stock.install_in(keras)
+                with feature("checking a model's own calls"):
+                    self.graphs.inference.install_in(keras)
 
     def view(self) -> view.TrainingStep | None:
         return view.of(self.clock)
+
+    def explain(self, error: BaseException) -> str:
+        known = self.graphs.failure
+        return errors.explain(
+            error, known if known and known.is_behind(error) else self.tapes.failure(error)
+        )
 
     def finish(self) -> None:
         """For the end of the script."""
         self.graphs.checks.catch_up_all()
         self.updates.check_all_threads()
-        if 1 < state.job.from_step > (count := self.clock.counted):
+        if not isinstance(sys.exc_info()[1], Exception):
+            self.watch.conclude()
+        count = self.clock.counted
+        if 1 < state.job.from_step > count:
             say(f"--from-step {state.job.from_step} was not reached: {count} steps ran.")
+        if state.job.stop_at_step > count:
+            say(f"--stop-at-step {state.job.stop_at_step} was not reached: {count} steps ran.")
 
     def _write(self, original: Any, /, *arguments: Any, **keywords: Any) -> Any:
         handle = arguments[0] if arguments else keywords.get("resource", keywords.get("ref"))
         if tf.executing_eagerly():
             self.graphs.on_write(handle)
+            self.tapes.on_write(handle)
+            if state.guarding and not (state.here.aside or state.here.muted):
+                self._check_write(handle, arguments[1:2] or [keywords.get("value")])
         return original(*arguments, **keywords)
+
+    def _check_write(self, handle: Any, given: Any) -> None:
+        if name := roles.metric_of(id(handle)):
+            self.graphs.checks.catch_up_all()  # a reset would wipe out what a graph has done to it
+            if values.flaw(given[0]) == "NaN":
+                metrics.report(name, None, self.clock.latest)

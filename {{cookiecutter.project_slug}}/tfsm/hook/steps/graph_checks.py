@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..debugger import values
-from ..replay import names, rerun, snapshot
+from ..replay import names, rerun, roles, snapshot
 from ..replay.evidence import Evidence
 from ..replay.recorder import CHEAP, Budget, Entry, Journal
 from ..replay.safety import Unrepeatable
@@ -19,7 +19,7 @@ from ..replay.snapshot import Snapshot
 from ..rules.facts import Facts
 from ..shared import diagnostics, state
 from ..tracing.traces import Trace
-from . import guard
+from . import guard, metrics
 from .counting import Step
 
 
@@ -27,6 +27,8 @@ class Checks:
     def __init__(self, updates: guard.Updates) -> None:
         self._updates, self._budget = updates, Budget()
         self._unchecked: dict[Journal, Entry] = {}  # each with its latest entry
+        # The latest step, if its logs have a metric of NaN. More batches may yet mend that.
+        self._unsettled: tuple[weakref.ref[Entry], Any] | None = None
         # For each graph, the outputs whose flaws proved to be no harm.
         self._harmless: weakref.WeakKeyDictionary[Trace, set[int]] = weakref.WeakKeyDictionary()
 
@@ -34,13 +36,19 @@ class Checks:
         if not state.guarding:
             return
         journal, losses = entry.journal, rerun.logged_loss(result)
-        harmless = self._harmless.setdefault(entry.call.trace, set())
+        harmless = set() if losses else self._harmless.setdefault(entry.call.trace, set())
         outputs = dict(enumerate([] if losses else values.leaves(result)))
         flawed = {i: v for i, v in outputs.items() if i not in harmless and values.flaw(v)}
         # A late stop would show the locals of a later iteration, of which fit() has none.
         is_cheap = not state.here.turn and snapshot.size_of(journal.written.values()) <= CHEAP
         is_last_chance = bool(journal.closed or entry.problem)
-        if flawed or is_cheap or is_last_chance or any(map(values.flaw, losses)):
+        is_spoiled = (
+            losses
+            and len(result) > 1
+            and any(not metrics.is_told(n) for n in metrics.logged_nan(result))
+        )
+        self._unsettled = (weakref.ref(entry), result) if is_spoiled else None
+        if flawed or is_cheap or is_last_chance or is_spoiled or any(map(values.flaw, losses)):
             if flawed:
                 self._updates.check(forget=False)
             if self._check(entry, losses, list(flawed.values())):
@@ -60,6 +68,12 @@ class Checks:
         for journal in list(self._unchecked):
             self.catch_up(journal)
 
+    def end_epoch(self) -> None:
+        self.catch_up_all()
+        unsettled, self._unsettled = self._unsettled, None
+        if unsettled and state.guarding and (entry := unsettled[0]()):
+            _report_metric(metrics.logged_nan(unsettled[1])[0], entry)
+
     def _check(self, entry: Entry, losses: list[Any], outputs: list[Any]) -> bool:
         """Say whether a replay has shown the outputs to be harmless."""
         journal = entry.journal
@@ -69,6 +83,8 @@ class Checks:
             first = _first_to_damage(journal) or entry
             if first is not entry:
                 entry, losses, outputs = first, [], []
+        if not (damaged or outputs or any(map(values.flaw, losses))):
+            _check_metrics(entry)
         journal.checked = len(journal.entries)
         if damaged:
             names.introduce(r.variable for r in journal.used.values() if r.is_weight)
@@ -82,7 +98,7 @@ class Checks:
 
             if finding := guard.judge(Facts(examine, losses, outputs, damaged)):
                 with state.setting(shown=_step(entry, replayed), in_step=True):
-                    guard.report(finding, entry.step)
+                    self._updates.report(finding, entry.step, None)
         if finding or not replayed:
             return False
         if not any(values.flaw(gradient) for gradient, _ in replayed[0].gradients):
@@ -90,6 +106,29 @@ class Checks:
         weights = snapshot.resources(variable for _, variable in replayed[0].gradients)
         self._updates.expect(replayed[0], weights, Snapshot(weights))  # the script may apply them
         return False
+
+
+def _check_metrics(entry: Entry) -> None:
+    journal = entry.journal
+
+    def spoiled() -> list[str]:
+        found = roles.spoiled_metrics(list(journal.written.values()))
+        return [name for name in found if not metrics.is_told(name)]
+
+    if names := spoiled():
+        if not entry.problem and len(journal.entries) - journal.checked > 1:
+            with diagnostics.swallowed("find the step that spoiled a metric", Unrepeatable):
+                entry = journal.first_after_which(lambda: bool(spoiled())) or entry
+        _report_metric(names[0], entry)
+
+
+def _report_metric(name: str, entry: Entry) -> None:
+    with ExitStack() as stack:
+        replayed = []
+        with diagnostics.swallowed("replay a step for its metric", Unrepeatable):
+            stack.enter_context(entry.rewound())
+            replayed.append(rerun.replay(entry.call, entry.batch))
+        metrics.report(name, replayed[0] if replayed else None, _step(entry, replayed))
 
 
 def _first_to_damage(journal: Journal) -> Entry | None:
@@ -101,6 +140,7 @@ def _first_to_damage(journal: Journal) -> Entry | None:
 def _step(entry: Entry, replayed: list[Evidence]) -> Step:
     weights = [r.variable for r in entry.journal.used.values() if r.is_weight]
     step = Step(entry.batch, entry.call, weights, number=entry.step)
+    step.evidence = replayed[0] if replayed else None
     if replayed and replayed[0].losses:
         step.loss, step.gradients = replayed[0].losses[-1], replayed[0].gradients
     else:

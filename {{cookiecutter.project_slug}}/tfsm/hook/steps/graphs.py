@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
 from ..debugger import failures, missed, values
-from ..replay import rerun, safety
+from ..replay import rerun, roles, safety
 from ..replay.recorder import Recorder
 from ..replay.rerun import Aside
 from ..replay.safety import Unrepeatable
@@ -21,20 +23,26 @@ from ..shared.console import say
 from ..shared.state import here
 from ..tracing import functions
 from ..tracing.functions import Call
-from . import loops
+from . import loops, scaling, taps
 from .counting import Clock, Step
+from .errors import Failure
 from .graph_checks import Checks
 from .guard import Updates
+from .inference import Inference
+from .watch import Watch
 
 NO_STEP = "this call of a tf.function trains nothing"
 UNLIKE_THE_GRAPH = "an eager run of the step gives other values than its graph"
 
 
 class Graphs:
-    def __init__(self, clock: Clock, updates: Updates) -> None:
+    def __init__(self, clock: Clock, updates: Updates, watch: Watch | None = None) -> None:
         self._clock, self._updates, self._recorder = clock, updates, Recorder()
-        self.checks = Checks(updates)
-        self._failure: tuple[tf.errors.OpError, Call, Step | None] | None = None
+        self._watch = watch or Watch()
+        self.checks, self.inference = Checks(updates), Inference(self._watch)
+        self.failure: Failure | None = None
+        # Of each function's first batch.
+        self._rows: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def run(self, call: Call) -> Any:
         used, written = safety.variables(call)
@@ -42,6 +50,8 @@ class Graphs:
         # A graph that sets trainable weights is a step too, however it came by the update.
         trains = call.trace.trains or any(resource.is_weight for resource in written)
         step = None
+        if is_free and not call.trace.has_run:
+            self._note_first_run(call, used, written, trains)
         try:
             if is_free and trains and not here.in_step:
                 step = self._begin(call, used)
@@ -49,36 +59,46 @@ class Graphs:
             for resource in written:
                 self.on_write(resource.handle)
             if is_free and self._wants_eager(call, max(state.step_number, 1)):
-                return self._run_other(call, used, written)
-            return call.run_graph()
+                result = self._run_other(call, used, written)
+            else:
+                result = call.run_graph()
+            if is_free and used:
+                self.inference.after(call, _batch(call), result, written)
+            return result
         except tf.errors.OpError as error:
             if is_free and not isinstance(error, tf.errors.OutOfRangeError):
-                self._failure = error, call, step
+                self._note_failure(error, call, step)
             raise
 
     def on_write(self, handle: Any) -> None:
         """Ahead of any write to a variable, other than by a step's graph."""
+        taps.on_write(handle)
         if here.stopped:
             Snapshot.note_edit(id(handle))
         if here.aside:
             here.aside.on_write(handle)
         else:
             self._recorder.on_write(id(handle))
+            roles.note_write(handle)
 
     def tracing_failed(self, call: Call) -> None:
         """A breakpoint above the line that failed can still stop."""
+        if not here.eager and (error := sys.exc_info()[1]):
+            self._note_failure(error, call, None)
         if not here.eager and call.trace.breakpoint():
             with state.setting(shown=_shown(call, [], "its tracing has failed")):
                 Visit(Aside(call.trace, None)).run(call.run_eagerly)
 
     def fail_again(self, error: BaseException) -> BaseException | None:
         """Give a graph's error as raised in the user's code. The variables stay as they are."""
-        if not self._failure or self._failure[0].message.strip()[:200] not in str(error):
+        if not (self.failure and self.failure.is_behind(error)):
             return None
-        failure, call, step = self._failure
+        failure, call, step = self.failure.error, self.failure.call, self.failure.step
+        if not (call and isinstance(failure, tf.errors.OpError)):
+            return None
         with ExitStack() as stack:
             try:
-                if step and step.entry:
+                if step.entry:
                     stack.enter_context(step.entry.rewound())
                 origin = rerun.fail_again(call)
             except Unrepeatable as why:
@@ -88,6 +108,26 @@ class Graphs:
             return origin if failures.user_stack(origin) else None
         diagnostics.note("Could not follow an error back to the user's code", origin or failure)
         return None
+
+    def _note_first_run(
+        self, call: Call, used: list[Resource], written: list[Resource], trains: bool
+    ) -> None:
+        call.trace.has_run = True
+        if call.function:
+            self._rows.setdefault(call.function, values.rows(_batch(call)))
+        if trains:
+            weights = [resource for resource in used if resource.is_weight]
+            moved = [resource for resource in written if resource.is_weight]
+            call.trace.training = self._watch.training_of(weights, call.function, moved)
+        for resource in written:
+            roles.touch(resource.handle)
+
+    def _note_failure(self, error: BaseException, call: Call, step: Step | None) -> None:
+        if not step:
+            number = state.step_number + (here.phase == "fit" or call.trace.trains)
+            step = Step(_batch(call), number=number, unknown="the call has failed")
+        rows = self._rows.get(call.function, 0) if call.function else 0
+        self.failure = Failure(error, step, call, rows)
 
     def _begin(self, call: Call, used: list[Resource]) -> Step:
         position = loops.position(sys._getframe())
@@ -99,6 +139,8 @@ class Graphs:
         return step
 
     def _run_step(self, step: Step, call: Call, written: list[Resource]) -> Any:
+        if training := call.trace.training:
+            self._watch.before_update(training, step)
         is_eager, recorder = self._wants_eager(call, step.number), self._recorder
         journal = recorder.journal
         if is_eager or not journal or recorder.is_due(call, written):
@@ -114,6 +156,9 @@ class Graphs:
                     result = call.run_graph()
                 assert step.entry
                 step.entry.finish(result)
+                if training:
+                    was_eager = bool(is_eager and step.entry.journal.closed)
+                    self._watch.note(training, step, _reading(step, call, was_eager))
                 self.checks.after(step.entry, result)
             return result
         finally:
@@ -181,10 +226,16 @@ def _batch(call: Call) -> Any:
     return call.batch if call.function else call.inputs
 
 
+def _reading(step: Step, call: Call, was_eager: bool) -> taps.Reading:
+    if not was_eager:
+        return taps.read(call.trace.taps, step.entry.journal.written if step.entry else ())
+    return replace(taps.eager.reading, loss=scaling.as_number(step.loss))
+
+
 def _weights(used: list[Resource]) -> list[Any]:
     return [resource.variable for resource in used if resource.is_weight]
 
 
 def _shown(call: Call, weights: list[Any], why: str) -> Step:
     why = here.shown.unknown if here.shown and here.shown.unknown else why
-    return Step(_batch(call), variables=weights, number=state.step_number, unknown=why)
+    return Step(_batch(call), None, weights, number=state.step_number, unknown=why)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import linecache
-import os
 import threading
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from ..debugger import stops
-from ..replay import names, rerun
+from ..data import records
+from ..debugger import values
+from ..replay import names
 from ..replay.evidence import Evidence
-from ..replay.snapshot import Resource, Snapshot
+from ..replay.recorder import CHEAP
+from ..replay.snapshot import Resource, Snapshot, size_of
 from ..rules import nan
 from ..rules.facts import Facts, Finding, Rule
 from ..shared import state
 from ..shared.console import say
+from . import ledger
+from .counting import Step
 
 RULES: list[Rule] = [nan.find]
-REPORT = "nan-report.txt"
+REPORT = ledger.NAN_REPORT
 
 
 def judge(facts: Facts) -> Finding | None:
@@ -27,21 +30,20 @@ def judge(facts: Facts) -> Finding | None:
 
 
 def report(finding: Finding, step: int, before: Snapshot | None = None) -> None:
-    """Tell the user, and stop with the variables as they were before the step."""
+    """For a NaN in training. Stop with the variables as they were before the step."""
     if not state.guarding:  # another thread was first
         return
     state.end_guard()
-    lines = [f"{finding.damage} at step {step}. {finding.cause}"]
-    for place in finding.stack[:1]:
-        lines += [f"  {place}", f"    {linecache.getline(place.file, place.line).strip()}"]
-    say("\n".join(lines))
-    with open(os.path.join(state.job.output_dir, REPORT), "w", encoding="utf-8") as file:
-        file.write("\n".join(lines) + "\n")
     with state.setting(evidence=None), before.restored() if before else nullcontext():
-        stops.stop_at(finding.stack)
-    if state.job.on_nan == "fail":
+        is_told = ledger.report(records.follow(finding), step)
+    conclude(bool(is_told))
+
+
+def conclude(is_told: bool) -> None:
+    if is_told and state.job.on_nan == "fail":
         raise state.NanFound
-    say("Training goes on as it would have, with the NaN guard off.")
+    if is_told:
+        say("Training goes on as it would have, with the NaN guard off.")
 
 
 @dataclass
@@ -49,34 +51,48 @@ class _Update:
     evidence: Evidence
     weights: list[Resource] = field(default_factory=list)
     before: Snapshot = field(default_factory=Snapshot)
+    step: Step | None = None
 
 
 class Updates:
     """Gradients that the script applies itself. They do harm, if any, by the next step."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_nan: Callable[[Finding, int, Snapshot | None], None] = report) -> None:
+        self.report = on_nan
         self._awaited: dict[int, list[_Update]] = {}  # by thread
 
-    def expect(self, evidence: Evidence, weights: list[Resource], before: Snapshot) -> None:
-        update = _Update(evidence, weights, before)
+    def expect(
+        self,
+        evidence: Evidence,
+        weights: list[Resource],
+        before: Snapshot,
+        step: Step | None = None,
+    ) -> None:
+        update = _Update(evidence, weights, before, step)
         self._awaited.setdefault(threading.get_ident(), []).append(update)
 
-    def check(self, forget: bool = True) -> None:
+    def check(self, forget: bool = True) -> Snapshot:
+        """Give the weights that it has read, where they are few enough to be kept."""
         thread = threading.get_ident()
-        self._check((self._awaited.pop if forget else self._awaited.get)(thread, []))
+        return self._check((self._awaited.pop if forget else self._awaited.get)(thread, []))
 
     def check_all_threads(self) -> None:
         while self._awaited:
             self._check(self._awaited.popitem()[1])
 
-    @staticmethod
-    def _check(updates: list[_Update]) -> None:
+    def _check(self, updates: list[_Update]) -> Snapshot:
+        read = Snapshot()
         for update in updates if state.guarding else ():
             evidence = update.evidence
             with state.setting(evidence=None):
-                evidence.damaged = rerun.damaged(update.weights)
+                now = Snapshot(update.weights)
+                flawed = (pair for pair in now.pairs if pair[1].is_weight and values.flaw(pair[0]))
+                evidence.damaged = [(value, resource.variable) for value, resource in flawed]
+            read = now if size_of(update.weights) <= CHEAP else read
             if evidence.damaged:
                 names.introduce(weight.variable for weight in update.weights)
                 facts = Facts(lambda: evidence, damaged=evidence.damaged)  # noqa: B023
                 if finding := judge(facts):
-                    report(finding, evidence.step, update.before)
+                    with state.setting(shown=update.step or state.here.shown):
+                        self.report(finding, evidence.step, update.before)
+        return read

@@ -8,8 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..debugger import values
 from ..private import patches
 from ..replay.evidence import SCALING
+from . import taps
 
 _factors: dict[int, Any] = {}  # by the id of a scaled value
 
@@ -35,10 +37,17 @@ def undone(value: Any) -> Any:
     return value / tf.cast(factor, value.dtype)
 
 
+def as_number(loss: Any) -> float | None:
+    """The mean of an eager step's loss, if it has one."""
+    array = values.floats(undone(loss))
+    return float(array.mean() if array.ndim else array) if array.size else None
+
+
 def _scale(original: Any, optimizer: Any, loss: Any) -> Any:
     scaled = original(optimizer, loss)
-    if scaled is not loss and isinstance(scaled, tf.Tensor) and tf.executing_eagerly():
-        _note(scaled, original(optimizer, tf.ones((), scaled.dtype)))
+    if scaled is not loss and isinstance(scaled, tf.Tensor):
+        _note(scaled, factor := original(optimizer, tf.ones((), scaled.dtype)))
+        taps.put("scale", factor)
     return scaled
 
 

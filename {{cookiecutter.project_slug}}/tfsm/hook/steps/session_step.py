@@ -72,7 +72,10 @@ class SessionStep:
                 self._write(after)
             return as_evidence(self._ops, self.found, self._losses, damaged, stack_of)
 
-        return Facts(examine, [self.found[id(loss)] for loss in self._losses], damaged=damaged)
+        return Facts(examine, self.losses(), damaged=damaged)
+
+    def losses(self) -> list[Any]:
+        return [self.found[id(loss)] for loss in self._losses]
 
     def _fetch(self, wanted: set[Any]) -> Any:
         graph = self._graph

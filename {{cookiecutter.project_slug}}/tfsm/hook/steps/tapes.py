@@ -6,24 +6,32 @@ import functools
 import sys
 import threading
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ..debugger import places, values
+from ..data import feeds
+from ..debugger import failures, places, values
 from ..private import patches, pausing, tf_private
 from ..replay import snapshot
-from ..replay.evidence import Evidence
+from ..replay.evidence import Evidence, Taken
 from ..replay.recorder import CHEAP
+from ..replay.rerun import Glance
 from ..replay.snapshot import Snapshot
 from ..rules.facts import Facts
 from ..shared import state
 from ..shared.state import here
 from ..tracing import traces
-from . import guard, loops, scaling
+from . import guard, loops, scaling, taps
 from .counting import Clock, Step
+from .errors import Failure
+from .training import Training
+from .watch import Watch
+
+TRAINED_IN_TURN = 4  # sets of weights that are remembered, as for a GAN
 
 
 class _Block(threading.local):
@@ -36,11 +44,16 @@ class _Block(threading.local):
         self.has_trained = self.is_saved = False
         self.evidence: Evidence | None = None
         self.recording = ExitStack()
+        self.read: Snapshot | None = None  # weights that have not been written since
+        self.raised: BaseException | None = None  # inside it
+        self.feed: tuple[Any, ...] = ()  # what was being read then
 
 
 class Tapes:
-    def __init__(self, clock: Clock, updates: guard.Updates) -> None:
+    def __init__(self, clock: Clock, updates: guard.Updates, watch: Watch | None = None) -> None:
         self._clock, self._updates, self._block = clock, updates, _Block()
+        self._watch = watch or Watch()
+        self._trainings: dict[tuple[int, ...], Training] = {}  # the latest is last
 
     def install(self) -> None:
         for name, wrapper in {"__enter__": self._enter, "__exit__": self._exit}.items():
@@ -63,7 +76,7 @@ class Tapes:
     def _begin(self, caller: FrameType) -> None:
         block, position = self._block, loops.position(caller)
         if self._clock.number_at(position) > self._clock.counted:
-            self._updates.check()
+            block.read = self._updates.check()
         batch = here.batch if here.batch is not None else _arrays(caller)
         known = block.step.variables if block.step else []
         block.step, block.usable = Step(batch, position=position), []
@@ -71,30 +84,52 @@ class Tapes:
         self._clock.begin(block.step)
         block.step.variables = block.step.variables or known  # until its gradient shows them
         self.record(batch)
+        block.step.evidence = block.evidence
         here.in_step = True
 
     @property
     def evidence(self) -> Evidence | None:
         return self._block.evidence
 
+    def failure(self, error: BaseException) -> Failure | None:
+        """If the error came from the loop that trains."""
+        step = self._block.step
+        frames = {id(place.frame) for place in failures.user_stack(error)}
+        loop = step and step.position.loop
+        if not step or not (
+            self._block.raised is error or (isinstance(loop, tuple) and loop[0] in frames)
+        ):
+            return None
+        rows = next((training.rows for training in reversed(self._trainings.values())), 0)
+        return Failure(
+            error, step, None, rows if self._block.raised is error else 0, *self._block.feed
+        )
+
     def record(self, batch: Any) -> None:
         block = self._block
-        block.evidence = Evidence(batch) if state.guarding else None
+        is_shown = state.job.debugger  # for tfsm.layers
+        block.evidence = Evidence(batch) if state.guarding else Glance(batch) if is_shown else None
         if block.evidence:
             block.recording.enter_context(block.evidence.recording())
+
+    def on_write(self, handle: Any) -> None:
+        if (read := self._block.read) and id(handle) in read:
+            self._block.read = None
 
     def pause(self) -> None:
         self._block.recording.close()
 
     def resumed(self) -> AbstractContextManager[None]:
         """For the gradient, which is usually taken after the block."""
-        evidence = self._block.evidence if state.guarding and not here.evidence else None
+        evidence = None if here.evidence else self._block.evidence
         return evidence.recording() if evidence else nullcontext()
 
     def _exit(self, original: Any, tape: Any, *details: Any) -> Any:
         block = self._block
         if tape in block.open:
             block.open.remove(tape)
+            if details[1]:
+                block.raised, block.feed = details[1], (here.given, feeds.current())
             if not block.open:
                 here.in_step = False
                 self.pause()
@@ -108,6 +143,8 @@ class Tapes:
         trains = any(isinstance(source, tf.Variable) for source in watched)
         if here.trace:
             here.trace.gradients += trains
+            if trains and isinstance(target, tf.Tensor) and not tf.executing_eagerly():
+                taps.put("loss", scaling.undone(target))
         block = self._block
         in_loop = id(tape) in block.usable and not here.muted and tf.executing_eagerly()
         if in_loop and not tf_private.is_persistent(tape):
@@ -118,15 +155,18 @@ class Tapes:
             return original(tape, target, sources, *rest, **named)
 
         with self.resumed() if in_loop else nullcontext():
-            gradients = original(tape, target, sources, *rest, **named)
-            pairs = [
-                (gradient, variable)
-                for gradient, variable in zip(tf.nest.flatten(gradients), watched)
-                if gradient is not None and isinstance(variable, tf.Variable)
-            ]
+            evidence = here.evidence
+            with state.setting(
+                evidence=evidence if evidence and evidence.has_gradient_ops else None
+            ):
+                gradients = original(tape, target, sources, *rest, **named)
+            asked = zip(tf.nest.flatten(gradients), watched)
+            every = [pair for pair in asked if isinstance(pair[1], tf.Variable)]
+            pairs = [pair for pair in every if pair[0] is not None]
             scaling.pass_on(target, (gradient for gradient, _ in pairs))
-            if here.evidence:
-                here.evidence.add_gradients(tf.nest.flatten(target), pairs)
+            if evidence:
+                targets, seen = tf.nest.flatten(target), list(tape.watched_variables())
+                evidence.add_taken(Taken(targets, every, seen, places.current()))
         step = block.step if in_loop else here.shown if here.eager and not here.muted else None
         if step:
             step.loss, step.gradients = target, [*step.gradients, *pairs]
@@ -136,11 +176,30 @@ class Tapes:
             if not block.has_trained:
                 block.has_trained = True
                 self._clock.confirm(step)
-            self.check(tf.nest.flatten(target), pairs)
+            with state.setting(evidence=None, shown=step):
+                pausing.call_untraced(self._watch_step, step, [variable for _, variable in every])
+                self.check(tf.nest.flatten(target), pairs)
         return gradients
+
+    def _watch_step(self, step: Step, variables: list[Any]) -> None:
+        key = tuple(map(id, variables))  # a training holds its variables, so the ids stay theirs
+        training = self._trainings.pop(key, None) or self._watch.training_of(
+            snapshot.resources(variables)
+        )
+        self._trainings[key] = training
+        if len(self._trainings) > TRAINED_IN_TURN:
+            del self._trainings[next(iter(self._trainings))]
+        training.rows = training.rows or values.rows(step.batch)
+        loss = scaling.as_number(step.loss)
+        reading, taps.eager.reading.scale = replace(taps.eager.reading, loss=loss), None
+        if not training.age:  # the rate so far is another training's
+            reading.rate = None
+        self._watch.note(training, step, reading)
+        self._watch.before_update(training, step)
 
     def check(self, losses: list[Any], gradients: values.Pairs) -> None:
         block = self._block
+        read, block.read = block.read, None
         if not (state.guarding and (evidence := block.evidence)):
             return
         with state.setting(evidence=None):
@@ -148,7 +207,7 @@ class Tapes:
             if has_flawed_loss := any(map(values.flaw, losses)):
                 self._updates.check(forget=False)  # an earlier tape of this step may be to blame
                 if finding := guard.judge(Facts(lambda: evidence, outputs=losses)):
-                    guard.report(finding, evidence.step)
+                    self._updates.report(finding, evidence.step, None)
             weights = snapshot.resources(variable for _, variable in gradients)
             # A flawed gradient is no harm yet: loss scaling makes them, and skips the update.
             block.is_saved |= (
@@ -157,17 +216,24 @@ class Tapes:
                 or any(values.flaw(gradient) for gradient, _ in gradients)
             )
             if block.is_saved:
-                self._updates.expect(evidence, weights, Snapshot(weights))
+                (before := read or Snapshot()).add(weights)
+                self._updates.expect(evidence, weights, before, block.step)
                 return
             dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
-            self._updates.expect(evidence, snapshot.resources(dense), Snapshot())
-            if not block.usable:
+            self._updates.expect(evidence, snapshot.resources(dense), Snapshot(), block.step)
+            if not (block.usable or self._watch.is_waiting):
                 evidence.forget_ops()
 
 
 def _arrays(frame: FrameType) -> dict[str, Any]:
     """An eager loop's batch is among the locals that the tape's block reads."""
     names = frame.f_locals
-    arrays = {name: v for name, v in names.items() if isinstance(v, (tf.Tensor, np.ndarray))}
+    arrays = {name: v for name, v in names.items() if _holds_arrays(v)}
     read = loops.read_in_block(frame)
     return {name: v for name, v in arrays.items() if name in (read or ())} or arrays
+
+
+def _holds_arrays(value: Any) -> bool:
+    """A tuple of them too, such as `*batch`."""
+    parts = value if type(value) is tuple and value else [value]
+    return all(isinstance(part, (tf.Tensor, np.ndarray)) for part in parts)

@@ -9,15 +9,20 @@ from typing import Any
 from ..debugger import values
 from ..debugger.values import Unknown
 from ..private import pydevd_private
-from ..replay import names, rerun, snapshot
+from ..replay import names, rerun, safety, snapshot
+from ..replay.evidence import Evidence
 from ..replay.recorder import CHEAP, kept_outputs
 from ..replay.safety import Unrepeatable
-from ..shared import state
+from ..shared import history, state
+from ..shared.console import say_once
 from ..shared.state import here
+from ..tracing.functions import Call
 from . import scaling
 from .counting import Clock, Step
+from .layer_table import Layer, Layers
 
 AHEAD = "this code runs on a thread of TensorFlow's, which may be ahead of the steps"
+NO_STEP = "no step is in hand"
 TOLERANCE = 1e-3
 
 
@@ -32,10 +37,11 @@ class TrainingStep:
     def __init__(self, step: Step) -> None:
         self.step = step.number
         self.batch = step.batch
+        self.finding = here.finding
         self._step = step
 
     def __repr__(self) -> str:
-        return f"step {self.step}: batch, weights, loss, gradients"
+        return f"step {self.step}: batch, weights, loss, gradients, layers, history"
 
     @functools.cached_property
     def weights(self) -> Named:
@@ -55,6 +61,23 @@ class TrainingStep:
         return Named(names.by_name([(scaling.undone(value), weight) for value, weight in pairs]))
 
     @functools.cached_property
+    def layers(self) -> Layers | Unknown:
+        step = self._step
+        why = "the step is not being recorded"
+        try:
+            if call := step.call or step.inference:
+                if draws := safety.effects(call.trace, call.graph).draws:
+                    say_once(f"tfsm.layers is from a run with other random numbers: it {draws}.")
+                return Layers.of(_glance(step, call, to_the_end=True, may_draw=True))
+        except Unrepeatable as problem:
+            why = f"the step cannot run again, as {problem}"
+        return Layers.of(step.evidence) if step.evidence else Unknown(step.unknown or why)
+
+    @property
+    def history(self) -> Named:
+        return Named({name: state.history.series(name) for name in history.NAMES})
+
+    @functools.cached_property
     def _results(self) -> tuple[Any, values.Pairs | Unknown]:
         step = self._step
         try:
@@ -67,7 +90,9 @@ class TrainingStep:
         size = snapshot.size_of(snapshot.resources(self._step.variables))
         is_quick = size <= CHEAP or _is_at_hand(self._step) or not self._step.call
         return {
-            name: closed(self, name) if closed and not is_quick else getattr(self, name)
+            name: closed(self, name)
+            if closed and (not is_quick or name == "layers")
+            else getattr(self, name)
             for name, closed in MEMBERS.items()
         }
 
@@ -91,20 +116,32 @@ class _ClosedNamed(_Closed):
 
 
 # PyCharm's views evaluate `parent[key]` under a type of this name, and else `parent.key`.
-Named.__name__ = _ClosedNamed.__name__ = "dict"
+Named.__name__ = Layers.__name__ = _ClosedNamed.__name__ = "dict"
 # Each with what stands for it, if it is dear to compute.
-MEMBERS = {"step": None, "batch": None, "weights": None, "loss": _Closed, "gradients": _ClosedNamed}
+MEMBERS = {
+    "step": None,
+    "batch": None,
+    "weights": None,
+    "loss": _Closed,
+    "gradients": _ClosedNamed,
+    "layers": _ClosedNamed,
+    "history": None,
+    "finding": None,
+}
 
 
 def install() -> None:
     for kind in (TrainingStep, _Closed, _ClosedNamed):
         pydevd_private.list_members(kind, kind._listed)
+    pydevd_private.list_members(Layer, Layer.listed)
 
 
-def of(clock: Clock) -> TrainingStep | None:
-    step = here.shown or clock.latest
+def of(clock: Clock | None) -> TrainingStep | None:
+    step = here.shown or (clock.latest if clock else None)
     if step and here.in_pipeline:
         step = Step(Unknown(AHEAD), None, step.variables, number=step.number, unknown=AHEAD)
+    if here.finding and not step:
+        step = Step(Unknown(NO_STEP), number=state.step_number, unknown=NO_STEP)
     return TrainingStep(step) if step else None
 
 
@@ -113,24 +150,24 @@ def _is_at_hand(step: Step) -> bool:
     return step.loss is not None and not has_more
 
 
+def _glance(step: Step, call: Call, to_the_end: bool, may_draw: bool = False) -> Evidence:
+    with ExitStack() as stack, state.setting(stopped=False, aside=None):
+        if step.aside and (step.aside.edited or step.aside.has_edited_python):
+            raise Unrepeatable("it has been edited")
+        if start := step.aside.at_start() if step.aside else step.entry and step.entry.rewound():
+            stack.enter_context(start)
+        return rerun.glance(call, to_the_end, may_draw)
+
+
 def _run_aside(step: Step) -> tuple[Any, values.Pairs]:
     if step.unknown or not step.call:
         raise Unrepeatable(step.unknown or "the step has not yet taken its gradient")
-    with ExitStack() as stack, state.setting(stopped=False, aside=None):
-        try:
-            if step.aside and (step.aside.edited or step.aside.has_edited_python):
-                raise Unrepeatable("it has been edited")
-            if (
-                start := step.aside.at_start()
-                if step.aside
-                else step.entry and step.entry.rewound()
-            ):
-                stack.enter_context(start)
-            evidence = rerun.glance(step.call, to_the_end=not step.aside)
-        except Unrepeatable as why:
-            if step.loss is not None:
-                return step.loss, step.gradients
-            raise Unrepeatable(f"the step cannot run again, as {why}") from None
+    try:
+        evidence = _glance(step, step.call, to_the_end=bool(step.entry and not step.aside))
+    except Unrepeatable as why:
+        if step.loss is not None:
+            return step.loss, step.gradients
+        raise Unrepeatable(f"the step cannot run again, as {why}") from None
     outputs = step.entry.outputs if step.entry and not step.aside else []
     if not values.are_close(outputs, kept_outputs(evidence.result), TOLERANCE):
         raise Unrepeatable("an eager run of the step gives other values than its graph")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import gc
+import inspect
 import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -23,6 +24,8 @@ from ..shared.state import here
 from . import traces
 from .traces import Trace
 
+_UNTRACED = Trace()  # until a call's own is known
+
 
 @dataclass(eq=False)
 class Call:
@@ -35,6 +38,12 @@ class Call:
     inputs: list[Any] = field(default_factory=list)  # the tensors that are not captured
     captured: list[Any] = field(default_factory=list)
     run_graph: Callable[[], Any] = lambda: None
+
+    @classmethod
+    def of_python(cls, function: Any, arguments: Any, keywords: Any, trace: Trace | None) -> Call:
+        """Of code that is no tf.function, to run it aside."""
+        stand_in = SimpleNamespace(python_function=function, input_signature=None)
+        return cls(stand_in, arguments, keywords, trace or Trace())
 
     @property
     def can_run_eagerly(self) -> bool:
@@ -120,7 +129,7 @@ def _call(engine: Engine, original: Any, function: Any, /, *arguments: Any, **ke
         )
     if tf.config.functions_run_eagerly():
         return pausing.call_traced(original, function, *arguments, **keywords)
-    call, eager = Call(function, arguments, keywords), tf.executing_eagerly()
+    call, eager = Call(function, arguments, keywords, _UNTRACED), tf.executing_eagerly()
     if eager and here.eager and call.can_run_eagerly:
         return call.run_eagerly()
     try:
@@ -152,7 +161,8 @@ def _execute(
             here.trace.include(trace)
         return run()
     call = here.call if here.call and here.call.graph is None else Call(None, (), {})
-    call.trace, call.graph, call.run_graph = trace, graph, run
+    call.trace, call.graph = trace, graph
+    call.run_graph = (lambda: trace.untapped(run())) if trace.taps else run
     call.inputs, call.captured = list(tensor_inputs), list(captured_inputs)
     with state.setting(call=None):
         return engine.run(call)
@@ -164,16 +174,20 @@ def _trace(original: Any, name: str, python_func: Any, *arguments: Any, **keywor
 
     def record(*given: Any, **named: Any) -> Any:
         with traces.recording(trace):
-            return python_func(*given, **named)
+            result = python_func(*given, **named)
+        is_kerass = here.phase == "fit" and call and not _is_users(call.function.python_function)
+        return {**result, **trace.tapped()} if is_kerass and type(result) is dict else result
 
     @functools.wraps(python_func)
     def watched(*given: Any, **named: Any) -> Any:
         return pausing.call_traced(record, *given, **named)
 
+    # A graph that is traced to be saved, or for tf.data, must stay as the user wrote it.
+    taps = bool(call) and tf.executing_eagerly() if here.taps is None else here.taps
     collecting = gc.isenabled()
     gc.disable()  # a graph's many new objects make each collection slow, and few are garbage
     try:
-        with state.setting(call=None, evidence=None):
+        with state.setting(call=None, evidence=None, taps=taps):
             graph = original(name, watched, *arguments, **keywords)
         traces.attach(trace, graph)
     finally:
@@ -188,6 +202,11 @@ def _trace(original: Any, name: str, python_func: Any, *arguments: Any, **keywor
         trace.on_edit = functools.partial(_retrace, call.function)
         traces.editable.add(trace)
     return graph
+
+
+def _is_users(function: Any) -> bool:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return not code or state.is_users(code.co_filename)
 
 
 def _retrace(function: Any) -> str:

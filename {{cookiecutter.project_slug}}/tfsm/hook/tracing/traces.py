@@ -19,6 +19,8 @@ from ..shared import state
 
 if TYPE_CHECKING:
     from ..replay.safety import Effects
+    from ..steps.taps import Tap
+    from ..steps.training import Training
 
 RUN_ONCE = {"__init__", "build"}
 RUN_EACH_TIME = {"call", "__call__", "compute_output_spec", "func_graph_from_py_func"}
@@ -43,6 +45,9 @@ class Trace:
         self.on_edit: Callable[[], str] | None = None
         self.effects: Effects | None = None
         self.keeps: object = None  # the record of its latest step
+        self.taps: list[Tap] = []
+        self.training: Training | None = None
+        self.has_run = False
 
     @property
     def is_users(self) -> bool:
@@ -81,9 +86,20 @@ class Trace:
         self.has_gaps |= other.has_gaps
         self.gradients += other.gradients
         self.graphs += other.graphs
+        self.taps += other.taps
         self.codes.update(other.codes)
         self._held.update(other._held)
         self.layers.update(other.layers)
+
+    def tapped(self) -> dict[str, Any]:
+        """Further logs for Keras's function. To fetch them with an op would slow a short step."""
+        graph = tf.compat.v1.get_default_graph()
+        return {tap.key: tap.tensor for tap in self.taps if tap.tensor.graph is graph}
+
+    def untapped(self, result: Any) -> Any:
+        for tap in self.taps if type(result) is dict else ():
+            tap.logged = result.pop(tap.key, None)
+        return result
 
     def breakpoint(self) -> str:
         """The place of a breakpoint in this trace, if there is one or may be one."""
@@ -147,12 +163,12 @@ def _noting(trace: Trace) -> Iterator[Trace]:
                 seen.add(id(code))
 
     earlier = sys.getprofile()
-    if state.job.debugger:
+    if state.job.runs_aside:
         sys.setprofile(profile)
     try:
         yield trace
     finally:
-        if state.job.debugger:
+        if state.job.runs_aside:
             sys.setprofile(earlier)
 
 

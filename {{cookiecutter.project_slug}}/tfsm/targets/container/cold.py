@@ -15,6 +15,7 @@ from tfsm.ide import debugger, mappings
 from tfsm.link.ide_end import Link
 from tfsm.project import hyperparameters, runs, training_image
 from tfsm.project.schema import Settings
+from tfsm.report import notes
 from tfsm.targets import description, outcome
 from tfsm.targets.container.attend import Session
 from tfsm.targets.container.local_mode import LocalMode, Plan
@@ -28,7 +29,7 @@ def run(settings: Settings, options: Options) -> int:
 def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None) -> int:
     settings, options = session.settings, session.options
     with runs.Run.create(settings.project) as run:
-        with LocalMode(run, options.verbose) as local_mode:
+        with notes.followed(run.output, options), LocalMode(run, options.verbose) as local_mode:
             plan = make_plan(settings, options, run.scratch, session.link)
             (settings.project / roots_files.LAST_IMAGE).write_text(plan.image.id, encoding="utf-8")
             runs.sweep(settings.project)
@@ -37,7 +38,7 @@ def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None
             hosts = local_mode.start(plan)
             status, who = session.attend(run, hosts, lambda: on_start(plan), plan.image.id)
         _collect_strays(run)
-    return outcome.report(status, run.output, who)
+    return outcome.report(status, run.output, who, options.check)
 
 
 def make_plan(

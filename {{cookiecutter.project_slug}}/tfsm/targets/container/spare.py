@@ -28,6 +28,7 @@ from tfsm.hook.shared.job import VERDICT
 from tfsm.hook.shared.options import Options
 from tfsm.project import runs
 from tfsm.project.schema import Settings
+from tfsm.report import notes
 from tfsm.targets import outcome
 from tfsm.targets.container import cold, way_in
 from tfsm.targets.container.attend import ContainerLost, Session
@@ -64,7 +65,7 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
     if not taken:
         return None
     spare, host = taken
-    with spare:
+    with spare, notes.followed(spare.output, session.options):
         say(f"Starting {plan.script} in the spare container.")
         try:
             status, who = session.attend(
@@ -81,7 +82,10 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
             (spare.output / runs.LOG).unlink()
             return None
     runs.sweep(project)
-    return outcome.report(status, spare.output, who)
+    page = spare.output / notes.PAGE  # its folder has just been renamed
+    if page.exists() and not session.options.stop_on_nan:
+        say(f"The report is now {page.as_uri()}")
+    return outcome.report(status, spare.output, who, session.options.check)
 
 
 def _take(project: Path, key: str) -> tuple[runs.Run, Host] | None:

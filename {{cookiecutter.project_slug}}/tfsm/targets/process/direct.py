@@ -17,6 +17,7 @@ from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.options import Options
 from tfsm.project import bootstrap, requirements, runs
 from tfsm.project.schema import Settings
+from tfsm.report import notes
 from tfsm.targets import description, outcome, saving
 from tfsm.targets.process import tee
 
@@ -54,14 +55,18 @@ def run(settings: Settings, options: Options) -> int:
         sys.path[:] = [e for e in sys.path if Path(e).resolve() != settings.project.resolve()]
         ended = threading.Event()
         pydevd_private.start_unseen(lambda: _enforce_stop(ended, settings.checkpoints))
-        with tee.logged_to(run.output / runs.LOG), interrupts.passed_to_script():
+        with (
+            notes.followed(run.output, options, pydevd_private.start_unseen),
+            tee.logged_to(run.output / runs.LOG),
+            interrupts.passed_to_script(),
+        ):
             try:
                 status = runner.run(job)
             finally:
                 ended.set()
     if interrupts.received:  # even if the script caught it
         raise KeyboardInterrupt
-    return outcome.report(status, run.output)
+    return outcome.report(status, run.output, check=options.check)
 
 
 def _enforce_stop(ended: threading.Event, checkpoints: Path) -> None:

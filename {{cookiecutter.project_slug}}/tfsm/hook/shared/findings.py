@@ -1,0 +1,47 @@
+"""The rules' names, and the files in which findings leave the script's process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+# Most likely cause first.
+RULES = (
+    "bad-record",
+    "out-of-range",
+    "short-batch",
+    "one-unit-softmax",
+    "bad-labels",
+    "logits-mismatch",
+    "output-against-labels",
+    "output-range",
+    "broadcast",
+    "unscaled-inputs",
+    "skipped-updates",
+    "rate-too-high",
+    "divergence",
+    "nan",
+    "no-gradient",
+    "not-updated",
+    "validation-skew",
+    "nan-metric",
+    "error",
+)
+FAILING = ("nan", "divergence", "skipped-updates")  # under --stop-on-nan
+OF_NAN = (*FAILING, "nan-metric")  # all that it applies
+# In the output folder.
+FILE = "findings.json"
+NOTES = ".findings-"  # with a host's name: its findings, and all that the report shows of them
+
+
+@dataclass(frozen=True)
+class Reported:
+    """`tfsm.finding`, and an entry of findings.json."""
+
+    rule: str
+    step: int
+    file: str  # from the project
+    line: int
+    message: str
+
+
+FIELDS = tuple(field.name for field in fields(Reported))

@@ -1,0 +1,55 @@
+"""Keep the step at which the loss took off, and stop there if training proves to diverge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+
+from ..debugger import places
+from ..replay import snapshot
+from ..replay.recorder import IN_MEMORY, Entry
+from ..replay.safety import Unrepeatable
+from ..replay.snapshot import Snapshot
+from ..rules import divergence
+from ..rules.facts import Finding
+from ..shared import diagnostics, state
+from . import ledger
+from .counting import Step
+from .looks import Looks, shown
+
+
+@dataclass
+class Pin:
+    step: Step
+    rewound: Callable[[], AbstractContextManager[None]]
+    stack: list[places.Place]
+    earlier: Entry | None = None  # the step before it
+
+    @classmethod
+    def at(cls, step: Step) -> Pin:
+        """After a graph's update, or before an eager loop's."""
+        if step.entry:
+            entry = step.entry.pinned()
+            earlier = (each for each in entry.journal.entries if each.step == step.number - 1)
+            return cls(step, entry.rewound, places.current(), next(earlier, None))
+        weights = snapshot.resources(step.variables)
+        before = Snapshot(weights if snapshot.size_of(weights) <= IN_MEMORY else ())
+        return cls(step, before.restored, places.current())
+
+    def report(self, finding: Finding, looks: Looks) -> None:
+        if entry := self.earlier:
+            attempt = diagnostics.swallowed("go back to before a takeoff", Unrepeatable)
+            with attempt, entry.rewound():
+                looks.take(Step(entry.batch, entry.call, number=entry.step), with_ops=False)
+        step, evidence = self.step, None
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(self.rewound())
+                evidence = looks.take(step, with_ops=False)
+            except Unrepeatable as why:
+                finding.cause += f" The weights at this stop are later ones, as {why}."
+            finding.cause += divergence.circumstances(step.number, step.batch)
+            finding.stack = self.stack
+            with state.setting(shown=shown(step, evidence), in_step=True):
+                ledger.report(finding, step.number)
