@@ -16,6 +16,10 @@ demo: .venv/ready
 	@echo "The NaN hunt. This run is meant to fail, with a report:"
 	! $(RUN) $(DEMO)/tfsm train --target process --stop-on-nan --script training/nan_hunt.py
 	@test -s $(DEMO)/output/*/nan-report.txt
+	cp docs/examples/no_learning.py $(DEMO)/training
+	@echo "A model that does not learn. This check is meant to fail too. Open its report in a browser:"
+	! $(RUN) $(DEMO)/tfsm train --target process --check --script training/no_learning.py
+	@grep -l unscaled-inputs $(DEMO)/output/*/report.html
 
 # The tests would build these themselves. CI has them built while it does something else.
 images: .venv/ready
