@@ -92,6 +92,7 @@ def _call_layer(original: Any, layer: Any, /, *arguments: Any, **keywords: Any) 
 
 class Evidence:
     has_gradient_ops = True
+    ends_early = False  # the replay is cut short once it has shown what was asked
 
     def __init__(self, batch: Any) -> None:
         self.step = state.step_number

@@ -156,7 +156,6 @@ class _Look(Evidence):
     """A step's forward pass and gradients, with no update where that can be left out."""
 
     has_gradient_ops = False
-    ends_early = False
 
     def add_gradients(self, losses: list[Any], gradients: values.Pairs) -> None:
         super().add_gradients(losses, gradients)
@@ -245,7 +244,7 @@ def _run_harmlessly(call: Call, evidence: Evidence) -> Aside:
 def _run_unseen(call: Call, evidence: Evidence) -> Aside:
     safety.require_eager_run(call)
     written = safety.variables(call)[1]
-    if getattr(evidence, "ends_early", False):  # to read a table can be to copy it
+    if evidence.ends_early:  # to read a table can be to copy it
         written = [resource for resource in written if resource.size <= snapshot.SMALL]
     aside = Aside(call.trace, call.graph, written)
     warn_of_repeats(aside.effects)

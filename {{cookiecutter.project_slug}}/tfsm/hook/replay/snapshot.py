@@ -61,6 +61,10 @@ def resources(variables: Iterable[Any]) -> list[Resource]:
     return list(found.values())
 
 
+def key_of(variable: Any) -> int:
+    return resources([variable])[0].key
+
+
 def behind(handle: Any) -> Resource | None:
     """None for a variable that is only being made."""
     if not (kind := tf_private.type_of(handle)):

@@ -9,9 +9,9 @@ import numpy as np
 from ..debugger import values
 from ..replay.evidence import Op
 from .facts import Finding
+from .flow import DIFFERENCES
 from .look import Look, blame, is_evenly_spaced
 
-DIFFERENCES = ("Sub", "SquaredDifference")
 KINDS = (*DIFFERENCES, "Mul", "RealDiv", "AddV2")
 FIX = "Give both one shape, as with tf.squeeze(predictions, -1) or labels[:, None]."
 

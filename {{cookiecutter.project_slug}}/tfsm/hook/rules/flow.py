@@ -19,6 +19,7 @@ READS = ("ReadVariableOp", "ResourceGather")
 VIEWS = ("Identity", "Reshape", "Squeeze", "ExpandDims", "Cast", "EnsureShape")
 SHAPES = ("Shape", "Size", "Rank", "ZerosLike", "OnesLike", "VariableShape")
 PRODUCTS = ("MatMul", "BatchMatMul", "Conv", "DepthwiseConv", "Einsum", "SparseTensorDenseMatMul")
+DIFFERENCES = ("Sub", "SquaredDifference")
 LOOKUPS = ("Gather", "ResourceGather")
 OPAQUE = ("tf.function", "Cudnn")
 LONGEST_SHAPE = 8  # a longer list of whole numbers is data
@@ -65,7 +66,7 @@ class Flow:
             return self._origins[id(value)]
         value = values.unwrap(value)
         if isinstance(value, tf.Variable):
-            return self.bit(snapshot.resources([value])[0].key)
+            return self.bit(snapshot.key_of(value))
         shape, dtype = values.shape(value), getattr(value, "dtype", None)
         if not shape or dtype is None:
             return 0

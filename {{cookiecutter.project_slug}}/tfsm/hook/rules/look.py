@@ -31,7 +31,7 @@ class Look:
     def trained(self) -> dict[int, Any]:
         """The weights whose gradient was asked for."""
         asked = (v for taken in self.evidence.taken for _, v in taken.gradients)
-        return {key_of(variable): variable for variable in asked}
+        return {snapshot.key_of(variable): variable for variable in asked}
 
     @functools.cached_property
     def owners(self) -> dict[int, Any]:
@@ -50,10 +50,6 @@ class Look:
         relus = (op for op in self.flow.ops if op.kind in ("Relu", "Relu6"))
         zeros = ((op, float(np.mean(values.floats(op.outputs[0]) == 0))) for op in relus)
         return [(op, found) for op, found in zeros if found >= share]
-
-
-def key_of(variable: Any) -> int:
-    return snapshot.resources([variable])[0].key
 
 
 def blame(op: Op) -> list[places.Place]:

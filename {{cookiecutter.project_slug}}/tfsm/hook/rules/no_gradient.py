@@ -7,8 +7,9 @@ import tensorflow as tf
 from ..debugger import places, values
 from ..replay import made, names, snapshot
 from ..replay.evidence import Op
+from ..replay.snapshot import key_of
 from .facts import Finding
-from .look import Look, blame, key_of, named
+from .look import Look, blame, named
 from .nan import line_of
 
 CUTS = {

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ..replay import roles
+from ..replay.snapshot import key_of
 from .facts import Finding
-from .look import Look, key_of
+from .look import Look
 from .no_gradient import LEAST, PATIENCE, listed
 
 RULE = "not-updated"

@@ -7,6 +7,7 @@ import math
 from ..debugger import values
 from ..replay.evidence import Op
 from .facts import Finding
+from .flow import DIFFERENCES
 from .look import Look, blame, named, span
 
 RANGES = {
@@ -25,7 +26,7 @@ FIX = "Leave the last layer linear, or scale the targets into that range."
 def find(look: Look) -> Finding | None:
     flow = look.flow
     for op in flow.ops:
-        if op.kind not in ("Sub", "SquaredDifference") or op.loss:
+        if op.kind not in DIFFERENCES or op.loss:
             continue
         for output, given in (op.inputs, op.inputs[::-1]):
             head = flow.maker(output)

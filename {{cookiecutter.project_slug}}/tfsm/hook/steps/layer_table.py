@@ -46,7 +46,7 @@ class Layer:
         if self._keys and not self._evidence.losses:
             return Unknown("the step has taken no gradient")
         pairs = self._evidence.gradients
-        own = [g for g, weight in pairs if snapshot.resources([weight])[0].key in self._keys]
+        own = [g for g, weight in pairs if snapshot.key_of(weight) in self._keys]
         return values.norm(map(scaling.undone, own)) if self._keys else None
 
     @functools.cached_property
