@@ -22,7 +22,7 @@ def wait_until(condition, seconds=PATIENCE, explain=lambda: ""):
 
 def line_of(file, text):
     """The number of the one line that holds the text."""
-    lines = file.read_text(encoding="utf-8-sig").splitlines()
+    lines = file.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     [number] = [number for number, line in enumerate(lines, 1) if text in line]
     return number
 

@@ -11,6 +11,7 @@ HEAD = r"""{%- macro text(answer) %}"{{ answer | string | trim | replace('\\', '
 """  # noqa: E501
 STARTS_A_PARAGRAPH = {"script", "target", "debugger", "role"}
 ANSWERED = {"image", "role", "region"}
+IN_NEW_PROJECTS = {"record": True}
 ROWS = {
     "channels": 'train = "data"\n',
     "hyperparameters": "epochs = 5\nbatch-size = 64\n",
@@ -24,7 +25,7 @@ ROWS = {
 def entry(name, setting):
     if isinstance(setting.default, dict):
         return f"\n# {setting.comment}\n[{name}]\n{ROWS.get(name, '')}"
-    value = json.dumps(setting.default).removesuffix(".0")
+    value = json.dumps(IN_NEW_PROJECTS.get(name, setting.default)).removesuffix(".0")
     if name in ANSWERED:
         value = "{{ text(cookiecutter." + name + ") }}"
     return "\n" * (name in STARTS_A_PARAGRAPH) + f"# {setting.comment}\n{name} = {value}\n"

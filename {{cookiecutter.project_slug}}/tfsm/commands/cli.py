@@ -6,7 +6,7 @@ import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -92,13 +92,20 @@ def dispatch(arguments: list[str]) -> int:
         return clean.run(project, everything=flags.yes)
     from tfsm.project import settings
 
-    return run(settings.load(project, vars(flags), hyperparameters), vars(flags))
+    return run(settings.load(project, vars(flags), hyperparameters), vars(flags), hyperparameters)
 
 
-def run(settings: Settings, flags: Mapping[str, Any]) -> int:
+def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str] = ()) -> int:
     options = Options(**{f.name: flags[f.name] for f in fields(Options) if flags.get(f.name)})
     verbs = {"debug": debug.run, "train": train.run, "submit": submit.run}
     try:
+        if flags.get("replay") is not None:
+            from tfsm.commands import replay
+
+            with pausing.untraced():
+                settings, options = replay.prepare(settings, options, flags, words)
+        elif options.sample:
+            raise UsageError("--sample is for a replay. Add --replay last, or drop it.")
         return verbs[options.command](settings, options)
     finally:
         if options.verbose:

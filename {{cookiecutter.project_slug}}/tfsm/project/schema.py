@@ -114,6 +114,11 @@ class Settings:
     rules_off: list[str] = _setting(
         [], 'Rules to leave out, such as ["unscaled-inputs"].', _one_of(*findings.RULES)
     )
+    record: bool = _setting(
+        False,
+        "Save a failing step, with its batch, for `tfsm debug --replay`. In the cloud too.",
+    )
+    record_mb: int = _setting(2048, "The size limit of one record, in MB.", limits=(1, 2**20))
     symbolic_stops: bool = _setting(
         False, "Also stop while TensorFlow traces a graph, when tensors have shapes but no values."
     )

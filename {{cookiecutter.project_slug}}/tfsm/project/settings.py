@@ -45,6 +45,10 @@ def load(
     return Settings(project=project, **values | _located(project, values, origins, require_data))
 
 
+def is_inside(script: Path, source: Path) -> bool:
+    return os.path.isfile(script) and script.parent.resolve().is_relative_to(source.resolve())
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
         table = tomli.loads(read_text(file), parse_float=hyperparameters.TypedFloat)
@@ -129,7 +133,7 @@ def _located(
             f"{origins['script']}: there is no Python file {values['script']!r}. Fix the path."
         )
     real_script = script.parent.resolve() / script.name
-    if not real_script.is_relative_to(source.resolve()):
+    if not is_inside(script, source):
         raise UsageError(
             f"{origins['script']}: {values['script']} is outside the source folder "
             f"{values['source']!r}. Move it there, or change `source` in {FILE}."

@@ -41,8 +41,8 @@ def _start_thread(action: Callable[[], None]) -> None:
 def followed(
     output: Path, options: Options, start: Callable[[Callable[[], None]], object] = _start_thread
 ) -> Iterator[None]:
-    # Under --stop-on-nan, the NaN's line stays the last.
-    follower, ended = _Follower(output, is_quiet=options.stop_on_nan), threading.Event()
+    is_quiet = options.stop_on_nan or bool(options.replay)  # its last line stays the last
+    follower, ended = _Follower(output, is_quiet), threading.Event()
 
     def follow() -> None:
         while not ended.wait(POLL_SECONDS):

@@ -2,16 +2,24 @@
 
 import os
 import re
-from dataclasses import asdict
+import shutil
+from dataclasses import asdict, replace
+from pathlib import Path
 
-from tfsm.hook.shared.job import CODE, DATA, LIBRARY, Job
+from tfsm.hook.shared.job import CODE, DATA, LIBRARY, RECORD, Job
 from tfsm.hook.shared.options import Options
+from tfsm.project import hashes
 from tfsm.project.schema import Settings
+
+RECORD_COPY = "tfsm-record-copy.npz"
 
 
 def describe(settings: Settings, options: Options) -> Job:
     """The job with a container's paths, and no debugger."""
-    watching = options.debug and settings.nan_guard
+    watching = options.debug and settings.nan_guard and not options.replay
+    is_strict = options.stop_on_nan or options.check
+    records = settings.record and not options.replay
+    replayed = options.replay and f"{RECORD}/{RECORD_COPY}"
     return Job(
         script=settings.script.relative_to(settings.source).as_posix(),
         source=CODE,
@@ -20,13 +28,30 @@ def describe(settings: Settings, options: Options) -> Job:
         hyperparameters=settings.hyperparameters,
         environment=settings.environment,
         sdk2=settings.sdk2 == "yes" or (settings.sdk2 == "auto" and _takes_model_dir(settings)),
-        on_nan="fail" if options.stop_on_nan or options.check else "stop" if watching else "",
+        on_nan="fail" if is_strict or options.replay else "stop" if watching else "",
         all_rules=watching or options.check,
         rules_off=settings.rules_off,
         homes=settings.code_folders,
         symbolic_stops=settings.symbolic_stops,
-        **asdict(options),
+        keeps_xla=options.command == "submit" or not (options.debug or options.eager or is_strict),
+        record=records,
+        record_mb=settings.record_mb,
+        hashes=hashes.of_sources(settings) if records else {},
+        **asdict(replace(options, replay=replayed)),
     )
+
+
+def checkpoints(settings: Settings, options: Options, scratch: Path) -> Path:
+    """A replay must neither resume from the project's, nor overwrite them."""
+    folder = scratch / "checkpoints" if options.replay else settings.checkpoints
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def copy_record(options: Options, scratch: Path) -> Path:
+    """Out of the script's reach, and without the folder that it is in."""
+    (folder := scratch / "record").mkdir()
+    return Path(shutil.copyfile(options.replay, folder / RECORD_COPY))
 
 
 def local_channels(settings: Settings) -> dict[str, str]:

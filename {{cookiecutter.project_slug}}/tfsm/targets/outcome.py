@@ -1,9 +1,11 @@
 """Say how a run ended."""
 
+import shutil
 from pathlib import Path
 
 from tfsm.hook.shared import findings
 from tfsm.hook.shared.console import say
+from tfsm.hook.shared.options import Options
 from tfsm.report import notes
 
 # By Linux's numbers, since that is what a container reports.
@@ -15,6 +17,13 @@ SIGNALS = {
     "Lower the batch size, or give Docker more memory",
     11: "crashed with a segmentation fault (SIGSEGV). The stack above shows where",
 }
+
+
+def of_run(status: int, output: Path, options: Options, who: str = "The script") -> int:
+    if not options.replay:
+        return report(status, output, who, options.check)
+    shutil.rmtree(output / "model", ignore_errors=True)  # it has had a step or two of training
+    return status if status in (0, 1) else report(status, output, who)  # the verdict stays last
 
 
 def report(status: int, output: Path, who: str = "The script", check: bool = False) -> int:

@@ -12,10 +12,10 @@ from ..debugger import attach, failures
 from ..debugger.extras import Extras
 from ..private import pydevd_private
 from ..private.patches import feature
-from ..shared import diagnostics, findings, state
+from ..shared import diagnostics, state
 from ..shared.console import say
 from ..shared.job import CODE, Job
-from . import contract, imports
+from . import contract, endings, imports
 
 _replaced_mains: list[types.ModuleType] = []  # kept alive after the script takes the name
 
@@ -46,21 +46,26 @@ def run(job: Job) -> int:
     module.__file__ = script
     _replaced_mains.append(sys.modules["__main__"])
     sys.modules["__main__"] = module
+    failure = None
     try:
         try:
             _execute(script, module, extras)
-            return _gate(job)
         except Exception as error:
             failure = error
-        # Out here, or the errors of a replay would have this one as their context.
-        failures.report(failure, extras.origin_finders, extras.explain)
-        return 1
+        if failure:  # out here, or the errors of a replay would have this one as their context
+            failures.report(failure, extras.origin_finders, extras.explain)
+        status = 1 if failure else endings.gate(job)
+    except state.ReplayEnded as ended:
+        return ended.status
     except state.NanFound:
-        return 1
+        status = 1
     except SystemExit as request:
-        return _exit_status(request.code) or _gate(job)
+        status = _exit_status(request.code) or endings.gate(job)
     finally:
         pydevd_private.allow_exit()
+    if status and job.command == "submit":
+        endings.write_reason(job, failure)
+    return endings.judge_replay(job, status) if job.replay else status
 
 
 def _execute(script: str, module: types.ModuleType, extras: Extras) -> None:
@@ -86,7 +91,7 @@ def _exit_status(code: object) -> int:
 
 
 def _on_tensorflow(job: Job, extras: Extras) -> None:
-    if job.debugger or job.on_nan or job.eager or job.dump or job.tfdbg:
+    if job.needs_steps or job.dump or job.tfdbg:
         with feature("stops inside TensorFlow code"):
             importlib.import_module(".tf_features", __package__).install(job, extras)
 
@@ -94,20 +99,3 @@ def _on_tensorflow(job: Job, extras: Extras) -> None:
 def _on_keras(extras: Extras) -> None:
     for action in extras.on_keras:
         action()
-
-
-def _gate(job: Job) -> int:
-    """The status of a script that has succeeded. A check must not pass by seeing nothing."""
-    if job.check and (count := len(state.findings)):
-        say(f"--check fails with {count} finding{'s' * (count > 1)}: see {findings.FILE}.")
-        return 1
-    if any(job.fails_at(finding.rule) for finding in state.findings):  # on another thread
-        return 1
-    if job.on_nan != "fail" or state.step_number:
-        return 0
-    why = "no fit(), GradientTape, Session or tf.function trained a weight in this process"
-    if "tensorflow" in sys.modules and not state.steps_are_watched:
-        why = "the guard could not be installed with these library versions"
-    flag = "--check" if job.check else "--stop-on-nan"
-    say(f"{flag} watched no training step, so the run fails: {why}.")
-    return 1

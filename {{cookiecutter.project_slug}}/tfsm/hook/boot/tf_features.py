@@ -22,7 +22,7 @@ def install(job: Job, extras: Extras | None = None) -> Engine:
     extras, engine = extras or Extras(), Engine(on_reaching_from_step=pipelines.refresh)
     if pydevd_private.breakpoints() is None:
         say("This debugger's breakpoints cannot be read, so everything runs eagerly, and slowly.")
-    if job.debugger or job.on_nan or job.eager:
+    if job.needs_steps:
         with feature("stops in traced code, and the NaN guard"):
             engine.install()
             state.watch_steps()
@@ -41,7 +41,7 @@ def install(job: Job, extras: Extras | None = None) -> Engine:
         with feature("stops in Session code"):
             compat_v1.install(engine.clock, engine.watch)
             extras.reasons_for_no_values.append(compat_v1.is_building)
-    if job.debugger or job.on_nan:
+    if (job.debugger or job.on_nan) and not job.replay:
         with feature("finding a bad record"):
             feeds.install()
             records.install()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ class Given:
 
     arguments: dict[str, Any]
     outer: Given | None = None  # fit()'s, during validation
+    epoch: int = 0
+    token: object = field(default_factory=object)  # stands for it, and holds no data
 
     @classmethod
     def to(cls, method: Any, rest: Any, named: Any, outer: Given | None) -> Given:

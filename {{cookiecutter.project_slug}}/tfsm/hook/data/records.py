@@ -96,6 +96,8 @@ def of_first_flawed_row(evidence: Evidence) -> str:
 
 
 def _search(dataset: Any, is_wanted: Any) -> Item | str:
+    if state.job.only_records or state.job.replay:
+        return "only Debug, --check and --stop-on-nan read the data a second time"
     if dataset is None:
         return "it comes from no dataset or array that can be read again"
     return feeds.search(dataset, is_wanted, is_exact=True)

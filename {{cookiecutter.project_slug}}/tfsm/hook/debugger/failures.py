@@ -56,6 +56,8 @@ def report(
         sys.stderr.write(OUR_FRAME.sub("", text))
     else:
         sys.excepthook(type(error), error, error.__traceback__)
+    while state.closing_lines:
+        say(state.closing_lines.pop(0))
     if cause:  # the traceback has pushed it out of sight
         say(cause)
     if isinstance(error, ModuleNotFoundError) and error.name in ("tensorflow", "keras"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -43,6 +44,13 @@ def of(frame: FrameType, line: int | None = None) -> Place | None:
 def current() -> list[Place]:
     """The user's part of the stack, innermost first."""
     return [place for place in map(of, outward(sys._getframe())) if place]
+
+
+def set_locals(frame: FrameType, values: dict[str, Any]) -> None:
+    if values:
+        frame.f_locals.update(values)
+        if sys.version_info < (3, 13):  # there it is only a copy
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
 
 
 def visit(stack: list[Place], action: Callable[[FrameType], None]) -> None:

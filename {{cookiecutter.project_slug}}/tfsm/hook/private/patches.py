@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..shared import diagnostics
+from ..shared import diagnostics, state
 from ..shared.console import say_once
 
 Wrapper = Callable[..., Any]  # called with the original, then the original's arguments
@@ -57,4 +57,7 @@ def feature(name: str) -> Iterator[None]:
     except (AttributeError, ImportError) as error:
         uninstall(keep=before)
         diagnostics.note(f"Turned off {name}", error)
-        say_once(f"Off with these library versions: {name} ({error}).")
+        if state.job.debugger or state.job.on_nan or state.job.eager or state.job.dump:
+            say_once(f"Off with these library versions: {name} ({error}).")
+        else:
+            state.stop_recording(f"The recorder does not know these library versions ({error})")

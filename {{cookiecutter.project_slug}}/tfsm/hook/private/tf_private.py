@@ -83,10 +83,13 @@ def execute(concrete: Any, inputs: list[Any]) -> Any:
     return concrete._call_flat(inputs, captured_inputs=concrete.captured_inputs)
 
 
+def uses_xla(function: Any) -> bool:
+    return bool(getattr(function, "_jit_compile", False))
+
+
 def turn_off_xla(function: Any) -> bool:
     """Say whether it was on."""
-    was_on = bool(getattr(function, "_jit_compile", False))
-    if was_on:
+    if was_on := uses_xla(function):
         function._jit_compile = False
     return was_on
 
@@ -224,10 +227,25 @@ def link_of(dataset: Any) -> Link:
     return link._replace(python=traced._func, graph=function.graph, run=run)
 
 
+SWITCH = "tfsm_switch"
+
+
 def plain_variable(value: bool) -> Any:
     """On the CPU, and out of reach of any distribution strategy."""
+    kind = _module("ops.resource_variable_ops").ResourceVariable
     with tf.device("/cpu:0"):
-        return _module("ops.resource_variable_ops").ResourceVariable(value, trainable=False)
+        return kind(value, trainable=False, name=SWITCH)
+
+
+def is_plain_variable(kind: type) -> bool:
+    """Not a wrapper of variables, nor what a write returns."""
+    base = _module("ops.resource_variable_ops").BaseResourceVariable
+    return base in type.mro(kind) and kind.__name__ != "_UnreadVariable"
+
+
+def parse_tensor(data: bytes) -> Any:
+    """tf.io.parse_tensor would have to be told the dtype."""
+    return tf.make_ndarray(_module("framework.tensor_util").tensor_pb2.TensorProto.FromString(data))
 
 
 # Eager ops

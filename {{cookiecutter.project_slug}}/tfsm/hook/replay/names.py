@@ -53,6 +53,12 @@ def introduce(variables: Iterable[Any]) -> None:
             _remember(_names, part, name)
 
 
+def paths(variables: Iterable[Any]) -> list[str]:
+    """Several may have the same."""
+    _read_paths()
+    return [_paths.get(id(variable)) or _own_name(variable) for variable in variables]
+
+
 def by_name(pairs: values.Pairs) -> dict[str, Any]:
     introduce(variable for _, variable in pairs)
     named = {name_of(variable): value for value, variable in pairs}

@@ -12,12 +12,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
-
-import tensorflow as tf
+from typing import TYPE_CHECKING, Any
 
 from ..debugger import values
-from ..shared import diagnostics
+from ..shared import diagnostics, state
 from ..shared.console import say_once
 from ..tracing.functions import Call
 from . import safety, snapshot
@@ -25,12 +23,15 @@ from .rerun import logged_loss
 from .safety import Unrepeatable
 from .snapshot import SMALL, Resource, Snapshot, size_of
 
+if TYPE_CHECKING:
+    from ..flight.reels import Take
+
 MB = 2**20
 CHEAP = 1 * MB  # weights that a loop of the user's has checked at each step, whatever the time
 IN_MEMORY = 32 * MB  # a greater snapshot goes to disk
 SCALAR = 8  # bytes
 KEPT_BATCHES = 64 * MB
-TIME_SHARE = 0.025
+TIME_SHARE, RECORDING_SHARE = 0.025, 0.01
 SHORTEST_PAUSE = 0.05  # seconds between two chores. Quick steps are as quickly run again.
 BYTES_A_SECOND = 1e9  # for the copy that a snapshot in memory leaves to the next write
 TOLERANCE = 1e-4  # a GPU does not repeat itself to the bit
@@ -50,12 +51,10 @@ class Budget:
         return self._clock() >= self._paid_until - on_credit * self._last_price
 
     @contextmanager
-    def spending(self, unseen_seconds: float = 0) -> Iterator[None]:
+    def spending(self, unseen_seconds: float = 0, pause: float = SHORTEST_PAUSE) -> Iterator[None]:
         began = self._clock()
         yield
-        self._last_price = max(
-            (self._clock() - began + unseen_seconds) / self._share, SHORTEST_PAUSE
-        )
+        self._last_price = max((self._clock() - began + unseen_seconds) / self._share, pause)
         self._paid_until = max(self._paid_until, began) + self._last_price
 
 
@@ -68,6 +67,8 @@ class Entry:
     outside_writes: Snapshot  # since the entry before
     outputs: list[Any] = field(default_factory=list)
     problem: str = ""  # why the state before it cannot be reached
+    size: int = 0  # of its batch
+    take: Take | None = None
 
     def finish(self, result: Any) -> None:
         self.outputs = kept_outputs(result)
@@ -78,20 +79,29 @@ class Entry:
         journal = self.journal
         if problem := self.problem or journal.lost:
             raise Unrepeatable(problem)
+        if journal.rewound_to is self:
+            yield
+            return
         with journal.base.restored():
             for entry in journal.entries[: journal.entries.index(self)]:
                 entry.run_again()
             self.outside_writes.restore()
-            yield
+            outer, journal.rewound_to = journal.rewound_to, self
+            try:
+                yield
+            finally:
+                journal.rewound_to = outer
 
     def pinned(self) -> Entry:
         """A copy that can still be rewound to when the recorder has moved on."""
         old = self.journal
+        if self.problem or old.lost:
+            return self
         journal = Journal(old.base)
-        journal.lost, journal.used = old.lost, old.used
+        journal.used = old.used
         journal.base.add(r for r in old.used.values() if r.size <= SCALAR)  # such as the rate
-        journal.entries = [replace(entry, journal=journal) for entry in old.entries]
-        return self if self.problem or old.lost else journal.entries[old.entries.index(self)]
+        journal.entries = [*old.entries[: old.entries.index(self)], replace(self, journal=journal)]
+        return journal.entries[-1]
 
     def run_again(self) -> None:
         self.outside_writes.restore()
@@ -110,6 +120,7 @@ class Journal:
         self.checked = 0  # how many entries the guard has seen the weights after
         self.closed = ""  # why no later call can be reached from this snapshot
         self.lost = ""  # why none at all can
+        self.rewound_to: Entry | None = None
         self._dirty: dict[int, Resource] = {}
 
     def on_write(self, key: int) -> None:
@@ -129,10 +140,11 @@ class Journal:
 
     def append(self, call: Call, step: int, batch: Any) -> Entry:
         dirty, self._dirty = list(self._dirty.values()), {}
+        size = sum(map(snapshot.bytes_of, call.inputs))
         if problem := self.closed or self.lost:
-            return Entry(self, call, step, batch, Snapshot(), problem=problem)
-        self.entries.append(entry := Entry(self, call, step, batch, Snapshot(dirty)))
-        self.size += size_of(dirty) + sum(map(_bytes, call.inputs))
+            return Entry(self, call, step, batch, Snapshot(), problem=problem, size=size)
+        self.entries.append(entry := Entry(self, call, step, batch, Snapshot(dirty), size=size))
+        self.size += size_of(dirty) + size
         return entry
 
     def first_after_which(self, holds: Callable[[], bool]) -> Entry | None:
@@ -152,7 +164,7 @@ class Recorder(threading.local):
     _all: weakref.WeakSet[Journal] = weakref.WeakSet()
 
     def __init__(self) -> None:
-        self._budget = Budget()
+        self._budget = Budget(share=time_share())
         self._latest: Callable[[], Journal | None] = lambda: None
 
     @property
@@ -166,11 +178,19 @@ class Recorder(threading.local):
     def is_due(self, call: Call, written: list[Resource]) -> bool:
         """Should this call begin a new journal?"""
         journal = self.journal
-        if not journal or journal.size > KEPT_BATCHES or self._budget.allows():
+        if not journal or self._budget.allows():
             return True
+        if journal.size > KEPT_BATCHES:
+            if not state.job.only_records or self._budget.allows(on_credit=1):
+                return True
+            journal.close("its batches are too large to keep until the next snapshot")
         if safety.effects(call.trace, call.graph).beyond_variables:
-            return size_of(written) <= IN_MEMORY
+            return size_of(written) <= (CHEAP if state.job.only_records else IN_MEMORY)
         return bool(journal.closed or journal.lost) and self._budget.allows(on_credit=3)
+
+    def forget(self) -> None:
+        """The variables have been set anew."""
+        self._latest = lambda: None
 
     def begin(self, base: Snapshot | None = None) -> Journal:
         """`base` is a snapshot that has been taken for a stop."""
@@ -208,15 +228,15 @@ class Recorder(threading.local):
             except OSError as error:
                 diagnostics.note("Could not save a snapshot", error)
                 journal.lost = f"its snapshot could not be saved ({error.strerror})"
-                say_once(f"Steps cannot be replayed, as a snapshot failed: {error.strerror}.")
+                if not state.job.only_records:
+                    say_once(f"Steps cannot be replayed, as a snapshot failed: {error.strerror}.")
+                state.stop_recording(f"A snapshot failed: {error.strerror}")
+
+
+def time_share() -> float:
+    return RECORDING_SHARE if state.job.only_records else TIME_SHARE
 
 
 def kept_outputs(result: Any) -> list[Any]:
     leaves = logged_loss(result) or values.leaves(result)
     return [leaf for leaf in leaves if not leaf.ndim or leaf.shape.num_elements() <= KEPT_VALUES]
-
-
-def _bytes(tensor: Any) -> int:
-    if (dtype := tensor.dtype) is tf.string:
-        return int(tf.reduce_sum(tf.strings.length(tensor)))
-    return int((tensor.shape.num_elements() or 0) * snapshot.item_size(dtype))

@@ -183,7 +183,7 @@ class Entrance(_Look):
 def replay(call: Call, batch: Any) -> Evidence:
     """Run a call from the variables as they are, with no stops, and record its ops."""
     evidence = Evidence(batch)
-    _run_unseen(call, evidence)
+    (_run_harmlessly if state.job.only_records else _run_unseen)(call, evidence)
     return evidence
 
 

@@ -82,6 +82,16 @@ def item_size(dtype: Any) -> int:
     return int(dtype.size) if dtype.is_numpy_compatible else 8
 
 
+def bytes_of(tensor: Any) -> int:
+    if not isinstance(tensor, tf.Tensor):
+        if isinstance(tensor, np.ndarray):
+            return tensor.nbytes
+        return sum(map(bytes_of, tf.nest.flatten(tensor, expand_composites=True)))
+    if (dtype := tensor.dtype) is tf.string:
+        return int(tf.reduce_sum(tf.strings.length(tensor)))
+    return _size(dtype, tensor.shape)
+
+
 def _size(dtype: Any, shape: Any) -> int:
     return int(shape.num_elements() or 0) * item_size(dtype)
 
@@ -120,6 +130,9 @@ class Snapshot:
                 if on_disk and resource.size > SMALL and resource.dtype.is_floating:
                     value = self._store(value)
                 self._saved[resource.key] = resource, value
+
+    def value(self, key: int) -> Any:
+        return self._load(self._saved[key][1])
 
     def put(self, resource: Resource, value: Any) -> None:
         self._saved[resource.key] = resource, value

@@ -44,6 +44,13 @@ def find(course: Course, is_last: bool) -> Finding | None:
     )
 
 
+def unrecovered(course: Course) -> Finding | None:
+    """At the end of a replay of one."""
+    if not (takeoff := course.takeoff):
+        return None
+    return _finding(takeoff, f"It has not recovered: {_losses(course, takeoff)}.")
+
+
 def circumstances(step: int, batch: Any) -> str:
     """A further line, on the step at which it took off."""
     norms = state.history.series("gradient_norm")

@@ -143,6 +143,8 @@ def explain(evidence: Evidence, value: Any, damage: str) -> Finding:
         if rows := _flawed_rows(evidence.batch):
             cause = f"It came in with the input data: {rows}."
             return Finding(damage, cause, places.current(), bad_input=evidence.batch)
+    if state.job.only_records and not evidence.ops:
+        return Finding(damage, "A replay of the step names the op.", stack)
     if not (op and shown):
         return Finding(damage, "It was made outside the recorded ops. Try --eager.", stack)
     phase = "the gradient of" if op.in_gradient else "the forward pass, in"

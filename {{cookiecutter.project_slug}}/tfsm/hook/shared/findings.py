@@ -28,6 +28,8 @@ RULES = (
 )
 FAILING = ("nan", "divergence", "skipped-updates")  # under --stop-on-nan
 OF_NAN = (*FAILING, "nan-metric")  # all that it applies
+OF_A_RECORD = ("nan", "divergence")  # all that a run applies which only records
+TURN_OFF = "To turn this rule off,"
 # In the output folder.
 FILE = "findings.json"
 NOTES = ".findings-"  # with a host's name: its findings, and all that the report shows of them
@@ -42,6 +44,17 @@ class Reported:
     file: str  # from the project
     line: int
     message: str
+
+    @property
+    def headline(self) -> str:
+        """The message's first sentence, with the place."""
+        place = f", at {self.file}:{self.line}" if self.file else ""
+        return f"{self.message.partition('. ')[0]}{place}."
+
+    @property
+    def details(self) -> str:
+        lines = self.message.partition(". ")[2].splitlines()
+        return " ".join(line for line in lines if not line.startswith(TURN_OFF))
 
 
 FIELDS = tuple(field.name for field in fields(Reported))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, field
 
-from .findings import FAILING, OF_NAN
+from .findings import FAILING, OF_A_RECORD, OF_NAN
 from .options import Options
 
 DATA = "/opt/ml/input/data"
@@ -14,6 +14,7 @@ LIBRARY = f"{DATA}/tfsm_library_"  # followed by its number
 DEBUGGER = f"{DATA}/tfsm_debugger"
 DEBUGGERS = (DEBUGGER, f"{DEBUGGER}_2")  # the one that the IDE will likely want, and the other
 TOOL = f"{DATA}/tfsm"
+RECORD = f"{DATA}/tfsm_record"  # the folder with the one that is replayed
 OUTPUT = "/opt/ml/output"
 CHECKPOINTS = "/opt/ml/checkpoints"
 DUMP_FOLDER = "tfdbg"  # in the output folder
@@ -67,6 +68,10 @@ class Job(Paths, Options, Script):
     all_rules: bool = False
     rules_off: list[str] = field(default_factory=list)
     homes: list[str] = field(default_factory=list)  # `folders`, as the project names them
+    keeps_xla: bool = False
+    record: bool = False
+    record_mb: int = 0
+    hashes: dict[str, str] = field(default_factory=dict)  # of the source files, for a record
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Job:
@@ -80,15 +85,28 @@ class Job(Paths, Options, Script):
     @property
     def runs_aside(self) -> bool:
         """May sound code be run again? Then the hook must know what Python it touches."""
-        return bool(self.debugger) or self.all_rules
+        return bool(self.debugger or self.all_rules or self.record or self.replay)
+
+    @property
+    def only_records(self) -> bool:
+        """The rules serve the recorder alone: they neither stop nor report."""
+        return self.record and not self.on_nan
+
+    @property
+    def needs_steps(self) -> bool:
+        return bool(self.debugger or self.on_nan or self.eager or self.record)
 
     def applies(self, rule: str) -> bool:
+        if self.replay:
+            return rule != "nan-metric" and rule not in self.rules_off
         if rule in OF_NAN and self.stop_on_nan:
             return True
-        is_asked = self.all_rules or (rule in OF_NAN and bool(self.on_nan))
+        is_asked = self.all_rules or rule in (OF_NAN if self.on_nan else OF_A_RECORD * self.record)
         return is_asked and rule not in self.rules_off
 
     def fails_at(self, rule: str) -> bool:
-        """At once. Under --check the run goes on, to find more."""
+        """At once. Under `train --check` the run goes on, to find more."""
+        if self.check and self.command == "submit":
+            return True
         is_strict = self.stop_on_nan or (self.on_nan == "fail" and not self.all_rules)
         return is_strict and rule in FAILING

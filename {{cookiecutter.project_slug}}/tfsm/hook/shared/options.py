@@ -23,16 +23,21 @@ class Options:
     command: str = "train"
     verbose: bool = _flag(False, JOB_VERBS, "Show the SDK's output and the diagnostic log too.")
     from_step: int = _flag(1, LOCAL_VERBS, "Graph speed until training step N.")
-    stop_on_nan: bool = _flag(False, LOCAL_VERBS, "Report the first NaN or Inf, and fail.")
+    stop_on_nan: bool = _flag(False, JOB_VERBS, "Report the first NaN or Inf, and fail.")
     stop_at_step: int = _flag(0, ("debug",), "Stop in training step N, with no breakpoint.")
-    check: bool = _flag(False, ("train",), "Apply the rules, and fail if they find anything.")
+    check: bool = _flag(
+        False, ("train", "submit"), "Apply the rules, and fail if they find anything."
+    )
     eager: bool = _flag(False, LOCAL_VERBS, "Run every tf.function eagerly, on every host.")
     dump: str = _flag(
         "", LOCAL_VERBS, "Record for Debugger V2.", type=str.upper, choices=DUMP_MODES
     )
     tfdbg: bool = _flag(False, LOCAL_VERBS, "Open the terminal debugger for Session code.")
     host: int = _flag(1, ("debug",), "Debug algo-N (default 1).")
-    yes: bool = _flag(False, ("submit",), "Do not ask before starting the job.")
+    replay: str = _flag("", LOCAL_VERBS, "Open a recorded failure.", metavar="last|RUN|JOB|PATH")
+    sample: str = _flag("", LOCAL_VERBS, "In a replay, stands in for S3's data.", metavar="FOLDER")
+    edits: tuple[str, ...] = ()  # what has changed since the record
+    yes: bool = _flag(False, JOB_VERBS, "Do not ask before starting a job, or fetching its data.")
     dry_run: bool = _flag(False, ("submit",), "Show the job, and start nothing.")
     own_session: bool = _flag(False, ("debug",), "Join this command's debugger, and no server.")
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import threading
 from typing import TYPE_CHECKING, Any
 
+from .console import say
 from .findings import Reported
 from .history import History
 from .job import Job
@@ -25,13 +27,20 @@ TOOL = os.path.abspath(os.path.join(__file__, "..", "..", "..")) + os.sep  # the
 job = Job(script="", source="")
 steps_are_watched = False
 guarding = False  # the rules are on. A NaN in training ends them all.
+has_resumed = False  # a replay has come to its recorded steps
 step_number = 0  # of the training step that runs now or ran last
 findings: list[Reported] = []
 history = History()
+closing_lines: list[str] = []  # a traceback would push them out of sight
 
 
 class NanFound(BaseException):
     """Ends the run under --stop-on-nan. A script's `except Exception` must not catch it."""
+
+
+class ReplayEnded(NanFound):
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 class _Here(threading.local):
@@ -50,6 +59,7 @@ class _Here(threading.local):
     batch: Any = None  # that Keras has pulled
     finding: Reported | None = None  # that this thread has stopped for
     taps: bool | None = None  # the graph that is being traced may note its loss and rate
+    in_xla: bool = False  # that graph is to be compiled
     turn: object = None  # stands for one batch of fit(), or one run of all replicas
 
 
@@ -57,9 +67,37 @@ here = _Here()
 
 
 def start(new_job: Job) -> None:
-    global job, guarding, step_number, findings, history
-    job, guarding, step_number = new_job, bool(new_job.on_nan), 0
-    findings, history = [], History()
+    global job, guarding, has_resumed, step_number, findings, history
+    job, guarding = new_job, bool(new_job.on_nan or new_job.record) and not new_job.replay
+    has_resumed, step_number, findings, history = False, 0, [], History()
+
+
+def change_job(**fields: Any) -> None:
+    global job
+    job = dataclasses.replace(job, **fields)
+
+
+def resume(from_step: int) -> None:
+    """For a replay, whose rules see only the recorded steps."""
+    global guarding, has_resumed, history
+    guarding, has_resumed, history = True, True, History()
+    change_job(from_step=from_step)
+
+
+def go_on_recording() -> None:
+    """After a NaN that has been foretold, and whose step is still to come."""
+    global guarding
+    if job.record:
+        guarding = True
+        change_job(on_nan="", all_rules=False)
+
+
+def stop_recording(why: str) -> None:
+    if job.record:
+        say(f"{why}. The rest of this run is not recorded, and goes on as it would have.")
+        if job.only_records:
+            end_guard()
+        change_job(record=False)
 
 
 def watch_steps() -> None:

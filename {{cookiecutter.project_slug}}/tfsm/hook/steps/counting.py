@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 from ..debugger import conditions, values
+from ..flight.reels import Take
 from ..replay.evidence import Evidence
 from ..replay.recorder import Entry
 from ..replay.rerun import Aside
@@ -38,6 +39,7 @@ class Step:
     unknown: str = ""  # why its loss and gradients cannot be had
     evidence: Evidence | None = None  # of an eager run of it
     inference: Call | None = None  # in place of `call`, if it trains nothing
+    take: Take | None = None
 
 
 class _Loop(threading.local):
@@ -52,6 +54,7 @@ class Clock:
         self._thread = _Loop()
         self._any_thread = Position(), 0  # for replicas, whose threads last for one step
         self._lock = threading.Lock()
+        self._recorded = 0  # the number of the step that a replay has come to
         self._latest: Callable[[], Step | None] = lambda: None
         self._trained: Callable[[], Step | None] = lambda: None
 
@@ -59,7 +62,13 @@ class Clock:
     def latest(self) -> Step | None:
         return self._latest()
 
+    def go_to(self, number: int) -> None:
+        if number != self._recorded:
+            self._recorded, self.counted = number, number - 1
+
     def number_at(self, position: Position) -> int:
+        if self._recorded:
+            return self._recorded
         own = self._thread.position, self._thread.number
         earlier, number = self._any_thread if here.turn else own
         return number if position.continues(earlier) else self.counted + 1

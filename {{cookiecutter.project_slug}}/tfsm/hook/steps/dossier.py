@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..debugger import places, values, variables_pane
-from ..shared import diagnostics, findings, history, state
+from ..shared import diagnostics, findings, history, record, state
 from ..shared.findings import Reported
 from . import view
 
@@ -39,7 +39,9 @@ def write(finding: Reported, stack: list[places.Place]) -> None:
     }
     _notes[len(state.findings) - 1 :] = [note]
     name = f"{findings.NOTES}{os.environ.get('SM_CURRENT_HOST', '')}"
-    partial = Path(state.job.output_dir, name)
+    # Of a cloud job's output, only that folder comes back.
+    partial = Path(state.job.output_dir, record.FOLDER * (state.job.command == "submit"), name)
+    partial.parent.mkdir(exist_ok=True)
     partial.write_text(json.dumps(_notes), encoding="utf-8")
     partial.replace(partial.with_name(f"{name}.json"))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import tensorflow as tf
 
@@ -49,7 +49,7 @@ class Failure:
 
 def explain(error: BaseException, failure: Failure | None) -> str:
     """Report it, with a stop. Give the finding's first line, or nothing if there is none."""
-    if not state.job.all_rules:
+    if not (state.job.all_rules or state.job.record or state.job.replay):
         return ""
     found = None
     with diagnostics.swallowed("find the cause of an error", Exception):
@@ -58,13 +58,20 @@ def explain(error: BaseException, failure: Failure | None) -> str:
             found = step, *_in_pipeline(error, dataset)
         elif failure and failure.is_behind(error):
             found = failure.step, *_in_step(error, failure)
-    if not (found and found[1]):
+    if not (found or (failure and failure.is_behind(error))):
         return ""
-    step, finding, origin = found
-    assert finding
-    finding.stack = finding.stack or failures.user_stack(error)
+    step, finding, origin = found or (cast(Failure, failure).step, None, error)
+    plain = Finding("The step failed", rerun.describe(origin), [], "error")
+    cause = finding or plain
+    cause.stack = cause.stack or _joined(*map(failures.user_stack, (origin, error)))
     with state.setting(shown=step):
-        reported = ledger.report(finding, step.number, origin)
+        described = ledger.describe(cause, step.number)
+        if step.take and (command := ledger.record(described)):
+            state.closing_lines.append(f"Step {step.number} is recorded. {command}")
+        is_told = state.job.replay or (finding and state.job.all_rules)
+        reported = ledger.report(cause, step.number, origin) if is_told else None
+    if step.take and not reported:
+        state.findings.append(described)  # for a job's failure reason
     return reported.message.splitlines()[0] if reported else ""
 
 

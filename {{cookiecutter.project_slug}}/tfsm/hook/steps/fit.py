@@ -23,17 +23,33 @@ from .counting import Step
 FUNCTIONS = {"fit": "train_function", "evaluate": "test_function", "predict": "predict_function"}
 
 
+Drive = Callable[[Any, Callable[[Any], Any]], Any]  # gets a batch, and what takes a step on one
+
+
 def install_in(
-    keras: Any, before_epoch_ends: Callable[[], None], after_fit: Callable[[], None] = lambda: None
+    keras: Any,
+    before_epoch_ends: Callable[[], None],
+    after_fit: Callable[[], None] = lambda: None,
+    drive: Drive | None = None,
 ) -> None:
+    """With `drive`, as in a replay, each fit() is cut down to one step."""
+
+    def begin_epoch(original: Any, callbacks: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if here.given and arguments:
+            here.given.epoch = int(arguments[0])
+        return original(callbacks, *arguments, **keywords)
+
     def end_epoch(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        before_epoch_ends()  # and so before a callback saves the weights
+        with guard.failsafe:
+            before_epoch_ends()  # and so before a callback saves the weights
         return original(*arguments, **keywords)
 
+    patches.wrap(keras.callbacks.CallbackList, "on_epoch_begin", begin_epoch)
     patches.wrap(keras.callbacks.CallbackList, "on_epoch_end", end_epoch)
     for phase, name in FUNCTIONS.items():
         patches.wrap(keras.Model, phase, functools.partial(_in_phase, phase, after_fit))
-        patches.wrap(keras.Model, f"make_{name}", functools.partial(_make, name))
+        if phase == "fit" or state.job.debugger or not state.job.only_records:
+            patches.wrap(keras.Model, f"make_{name}", functools.partial(_make, name, drive))
 
 
 def _in_phase(
@@ -52,12 +68,21 @@ def _in_phase(
         shown.variables = pausing.call_untraced(lambda: model.trainable_weights)
     given = Given.to(original, rest, named, here.given if phase == "evaluate" else None)
     with state.setting(phase=phase, given=given, shown=shown, batch=None, turn=None):
-        if phase == "fit" and state.guarding:
+        if phase == "fit" and state.job.replay:
+            rest, named = (), given.arguments | _one_step(given)
+        elif phase == "fit" and state.guarding and not state.job.only_records:
             pausing.call_untraced(_scan, model, given)
         result = original(model, *rest, **named)
         if phase == "fit":
-            pausing.call_untraced(after_fit)
+            with guard.failsafe:
+                pausing.call_untraced(after_fit)
         return result
+
+
+def _one_step(given: Given) -> dict[str, int]:
+    last = given.arguments.get("initial_epoch", 0) + 1
+    epochs = min(last, given.arguments.get("epochs", 1))
+    return {"epochs": epochs, "steps_per_epoch": 1, "validation_steps": 1, "validation_freq": 1}
 
 
 def _scan(model: Any, given: Given) -> None:
@@ -66,9 +91,12 @@ def _scan(model: Any, given: Given) -> None:
         finding = records.scan(model, given)
     if finding:
         guard.report(finding, state.step_number)
+        state.go_on_recording()
 
 
-def _make(name: str, original: Any, model: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def _make(
+    name: str, drive: Drive | None, original: Any, model: Any, /, *arguments: Any, **keywords: Any
+) -> Any:
     function = getattr(model, name, None)
     if isinstance(function, _Stepwise) and not (arguments or keywords):
         return function
@@ -83,15 +111,20 @@ def _make(name: str, original: Any, model: Any, /, *arguments: Any, **keywords: 
     is_given_batches = is_prediction and result is None  # as in Keras 3
     if function is None or is_given_batches or isinstance(function, _Stepwise):
         return result
-    setattr(model, name, _Stepwise(model, function))
+    setattr(model, name, _Stepwise(model, function, drive))
     return getattr(model, name)
+
+
+def _take_step(on_batch: Callable[[Any], Any], batch: Any) -> Any:
+    with state.setting(batch=batch, turn=object() if here.phase == "fit" else None):
+        return on_batch(batch)
 
 
 class _Stepwise:
     """Stands in for Keras's function of an iterator."""
 
-    def __init__(self, model: Any, function: Any) -> None:
-        self._model, self._function = model, function
+    def __init__(self, model: Any, function: Any, drive: Drive | None = None) -> None:
+        self._model, self._function, self._drive = model, function, drive
         self._on_batch = keras_private.on_batch(function, keras_private.steps_per_call(model))
         self._pulls_in_graph = keras_private.pulls_in_graph(model, function)
         self._traced: list[tuple[Any, Callable[[Any], Any]]] = []  # each with the dataset's shapes
@@ -112,8 +145,9 @@ class _Stepwise:
                 break
             if here.phase == "evaluate" and here.shown:
                 here.shown.batch = batch
-            with state.setting(batch=batch, turn=object() if here.phase == "fit" else None):
-                logs = on_batch(batch)
+            if self._drive and here.phase == "fit":
+                return self._drive(batch, functools.partial(_take_step, on_batch))
+            logs = _take_step(on_batch, batch)
         return logs
 
     def _for_shapes_of(self, iterator: Any) -> Callable[[Any], Any]:

@@ -13,7 +13,7 @@ from typing import Any
 from ..debugger import values
 from ..replay import names, rerun, roles, snapshot
 from ..replay.evidence import Evidence
-from ..replay.recorder import CHEAP, Budget, Entry, Journal
+from ..replay.recorder import CHEAP, Budget, Entry, Journal, time_share
 from ..replay.safety import Unrepeatable
 from ..replay.snapshot import Snapshot
 from ..rules.facts import Facts
@@ -25,7 +25,7 @@ from .counting import Step
 
 class Checks:
     def __init__(self, updates: guard.Updates) -> None:
-        self._updates, self._budget = updates, Budget()
+        self._updates, self._budget = updates, Budget(share=time_share())
         self._unchecked: dict[Journal, Entry] = {}  # each with its latest entry
         # The latest step, if its logs have a metric of NaN. More batches may yet mend that.
         self._unsettled: tuple[weakref.ref[Entry], Any] | None = None
@@ -39,12 +39,16 @@ class Checks:
         harmless = set() if losses else self._harmless.setdefault(entry.call.trace, set())
         outputs = dict(enumerate([] if losses else values.leaves(result)))
         flawed = {i: v for i, v in outputs.items() if i not in harmless and values.flaw(v)}
-        # A late stop would show the locals of a later iteration, of which fit() has none.
-        is_cheap = not state.here.turn and snapshot.size_of(journal.written.values()) <= CHEAP
-        is_last_chance = bool(journal.closed or entry.problem)
+        if state.job.only_records:
+            is_cheap, is_last_chance = False, bool(journal.closed) and _is_small(journal)
+        else:
+            # A late stop would show the locals of a later iteration, of which fit() has none.
+            is_cheap = not state.here.turn and _is_small(journal)
+            is_last_chance = bool(journal.closed or entry.problem)
         is_spoiled = (
             losses
             and len(result) > 1
+            and state.job.applies(metrics.RULE)
             and any(not metrics.is_told(n) for n in metrics.logged_nan(result))
         )
         self._unsettled = (weakref.ref(entry), result) if is_spoiled else None
@@ -83,7 +87,8 @@ class Checks:
             first = _first_to_damage(journal) or entry
             if first is not entry:
                 entry, losses, outputs = first, [], []
-        if not (damaged or outputs or any(map(values.flaw, losses))):
+        is_sound = not (damaged or outputs or any(map(values.flaw, losses)))
+        if is_sound and state.job.applies(metrics.RULE):
             _check_metrics(entry)
         journal.checked = len(journal.entries)
         if damaged:
@@ -106,6 +111,10 @@ class Checks:
         weights = snapshot.resources(variable for _, variable in replayed[0].gradients)
         self._updates.expect(replayed[0], weights, Snapshot(weights))  # the script may apply them
         return False
+
+
+def _is_small(journal: Journal) -> bool:
+    return snapshot.size_of(journal.written.values()) <= CHEAP
 
 
 def _check_metrics(entry: Entry) -> None:
@@ -139,7 +148,7 @@ def _first_to_damage(journal: Journal) -> Entry | None:
 
 def _step(entry: Entry, replayed: list[Evidence]) -> Step:
     weights = [r.variable for r in entry.journal.used.values() if r.is_weight]
-    step = Step(entry.batch, entry.call, weights, number=entry.step)
+    step = Step(entry.batch, entry.call, weights, number=entry.step, take=entry.take)
     step.evidence = replayed[0] if replayed else None
     if replayed and replayed[0].losses:
         step.loss, step.gradients = replayed[0].losses[-1], replayed[0].gradients

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ..debugger import failures, missed, values
 from ..replay import rerun, roles, safety
-from ..replay.recorder import Recorder
+from ..replay.recorder import Entry, Journal, Recorder
 from ..replay.rerun import Aside
 from ..replay.safety import Unrepeatable
 from ..replay.snapshot import Resource, Snapshot
@@ -23,12 +23,13 @@ from ..shared.console import say
 from ..shared.state import here
 from ..tracing import functions
 from ..tracing.functions import Call
-from . import loops, scaling, taps
+from . import guard, loops, scaling, taps
 from .counting import Clock, Step
 from .errors import Failure
 from .graph_checks import Checks
 from .guard import Updates
 from .inference import Inference
+from .inputs import Takes
 from .watch import Watch
 
 NO_STEP = "this call of a tf.function trains nothing"
@@ -36,15 +37,19 @@ UNLIKE_THE_GRAPH = "an eager run of the step gives other values than its graph"
 
 
 class Graphs:
-    def __init__(self, clock: Clock, updates: Updates, watch: Watch | None = None) -> None:
+    def __init__(
+        self, clock: Clock, updates: Updates, watch: Watch | None = None, takes: Takes | None = None
+    ) -> None:
         self._clock, self._updates, self._recorder = clock, updates, Recorder()
-        self._watch = watch or Watch()
+        self._watch, self._takes = watch or Watch(), takes or Takes()
         self.checks, self.inference = Checks(updates), Inference(self._watch)
         self.failure: Failure | None = None
         # Of each function's first batch.
         self._rows: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def run(self, call: Call) -> Any:
+        if not state.job.needs_steps:  # the recorder has stepped aside
+            return call.run_graph()
         used, written = safety.variables(call)
         is_free = not (here.muted or here.eager)
         # A graph that sets trainable weights is a step too, however it came by the update.
@@ -55,7 +60,7 @@ class Graphs:
         try:
             if is_free and trains and not here.in_step:
                 step = self._begin(call, used)
-                return self._run_step(step, call, written)
+                return self._run_step(step, call, used, written)
             for resource in written:
                 self.on_write(resource.handle)
             if is_free and self._wants_eager(call, max(state.step_number, 1)):
@@ -80,6 +85,11 @@ class Graphs:
         else:
             self._recorder.on_write(id(handle))
             roles.note_write(handle)
+            if not here.muted:
+                self._takes.flight.on_write(handle)
+
+    def forget_steps(self) -> None:
+        self._recorder.forget()
 
     def tracing_failed(self, call: Call) -> None:
         """A breakpoint above the line that failed can still stop."""
@@ -126,8 +136,18 @@ class Graphs:
         if not step:
             number = state.step_number + (here.phase == "fit" or call.trace.trains)
             step = Step(_batch(call), number=number, unknown="the call has failed")
+            self._take_untraced(step, call)
         rows = self._rows.get(call.function, 0) if call.function else 0
         self.failure = Failure(error, step, call, rows)
+
+    def _take_untraced(self, step: Step, call: Call) -> None:
+        """A call that fails before its gradient is a step if its line is known to train."""
+        if call.graph is None and not here.in_step and (take := self._takes.of_call(call)):
+            flight, position = take.flight, loops.position(sys._getframe())
+            if here.phase == "fit" or flight.stage_at(take.site) or position.trains:
+                step.take, step.number = take, self._clock.number_at(position)
+                take.undo = Snapshot()  # it has written nothing
+                flight.confirm(take, step.number, 0, [], [], None)
 
     def _begin(self, call: Call, used: list[Resource]) -> Step:
         position = loops.position(sys._getframe())
@@ -138,36 +158,58 @@ class Graphs:
         self._clock.confirm(step)
         return step
 
-    def _run_step(self, step: Step, call: Call, written: list[Resource]) -> Any:
-        if training := call.trace.training:
-            self._watch.before_update(training, step)
-        is_eager, recorder = self._wants_eager(call, step.number), self._recorder
-        journal = recorder.journal
-        if is_eager or not journal or recorder.is_due(call, written):
-            self.checks.catch_up(journal)
-            journal = None
+    def _run_step(
+        self, step: Step, call: Call, used: list[Resource], written: list[Resource]
+    ) -> Any:
+        training, recorder, is_eager = call.trace.training, self._recorder, False
+        with guard.failsafe:
+            step.take = self._takes.of_call(call)
+            if training:
+                self._watch.before_update(training, step)
+            is_eager, journal = self._wants_eager(call, step.number), recorder.journal
+            if is_eager or not journal or recorder.is_due(call, written):
+                self.checks.catch_up(journal)
+                journal = None
+            if not is_eager:
+                self._record(step, call, journal or recorder.begin(), used, written)
         try:
             with state.setting(in_step=True, shown=step):
                 if is_eager:
-                    result = self._run_step_eagerly(step, call, written)
+                    result = self._run_step_eagerly(step, call, used, written)
                 else:
-                    journal = journal or recorder.begin()
-                    step.entry = recorder.record(journal, call, step.number, step.batch)
                     result = call.run_graph()
-                assert step.entry
-                step.entry.finish(result)
-                if training:
-                    was_eager = bool(is_eager and step.entry.journal.closed)
-                    self._watch.note(training, step, _reading(step, call, was_eager))
-                self.checks.after(step.entry, result)
+                if entry := step.entry:
+                    with guard.failsafe:
+                        entry.finish(result)
+                        if training:
+                            was_eager = bool(is_eager and entry.journal.closed)
+                            self._watch.note(training, step, _reading(step, entry, was_eager))
+                        self.checks.after(entry, result)
             return result
         finally:
             self._clock.end()
 
-    def _run_step_eagerly(self, step: Step, call: Call, written: list[Resource]) -> Any:
+    def _record(
+        self,
+        step: Step,
+        call: Call,
+        journal: Journal,
+        used: list[Resource],
+        written: list[Resource],
+    ) -> None:
+        is_new = journal.last_used is None
+        step.entry = entry = self._recorder.record(journal, call, step.number, step.batch)
+        if take := step.take:
+            entry.take, take.entry = take, weakref.ref(entry)
+            base = journal.base if is_new and not journal.lost else None
+            owner = call.trace.training
+            take.flight.confirm(take, step.number, entry.size, used, written, base, owner)
+
+    def _run_step_eagerly(
+        self, step: Step, call: Call, used: list[Resource], written: list[Resource]
+    ) -> Any:
         def record(before: Snapshot) -> None:
-            journal = self._recorder.begin(before)
-            step.entry = self._recorder.record(journal, call, step.number, step.batch)
+            self._record(step, call, self._recorder.begin(before), used, written)
 
         if functions.always_eager():
             record(Snapshot(written))
@@ -226,10 +268,14 @@ def _batch(call: Call) -> Any:
     return call.batch if call.function else call.inputs
 
 
-def _reading(step: Step, call: Call, was_eager: bool) -> taps.Reading:
-    if not was_eager:
-        return taps.read(call.trace.taps, step.entry.journal.written if step.entry else ())
-    return replace(taps.eager.reading, loss=scaling.as_number(step.loss))
+def _reading(step: Step, entry: Entry, was_eager: bool) -> taps.Reading:
+    if was_eager:
+        return replace(taps.eager.reading, loss=scaling.as_number(step.loss))
+    reading = taps.read(entry.call.trace.taps, entry.journal.written)
+    if reading.loss is None and any(tap.handle is None for tap in entry.call.trace.taps):
+        scalars = (output for output in entry.outputs if not output.ndim)  # for want of a tap
+        reading.loss = next((float(v) for v in scalars if v.dtype.is_floating), None)
+    return reading
 
 
 def _weights(used: list[Resource]) -> list[Any]:

@@ -12,16 +12,34 @@ from ..debugger import values
 from ..replay import names
 from ..replay.evidence import Evidence
 from ..replay.recorder import CHEAP
+from ..replay.rerun import describe
 from ..replay.snapshot import Resource, Snapshot, size_of
 from ..rules import nan
 from ..rules.facts import Facts, Finding, Rule
-from ..shared import state
+from ..shared import diagnostics, state
 from ..shared.console import say
 from . import ledger
 from .counting import Step
 
 RULES: list[Rule] = [nan.find]
 REPORT = ledger.NAN_REPORT
+
+
+class _Failsafe:
+    """An error of ours must not end a run that has asked only to be recorded."""
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if not isinstance(error, Exception) or state.job.on_nan or state.job.debugger:
+            return False
+        diagnostics.note("The recorder failed", error)
+        state.stop_recording(f"The recorder has failed ({describe(error)})")
+        return True
+
+
+failsafe = _Failsafe()
 
 
 def judge(facts: Facts) -> Finding | None:
@@ -42,7 +60,7 @@ def report(finding: Finding, step: int, before: Snapshot | None = None) -> None:
 def conclude(is_told: bool) -> None:
     if is_told and state.job.on_nan == "fail":
         raise state.NanFound
-    if is_told:
+    if is_told and state.job.on_nan:
         say("Training goes on as it would have, with the NaN guard off.")
 
 

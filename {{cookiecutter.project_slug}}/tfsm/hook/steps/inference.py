@@ -76,6 +76,8 @@ class Inference:
     def _is_watched() -> bool:
         if not state.guarding or here.in_step or here.in_pipeline:
             return False
+        if state.job.only_records or state.job.replay:  # a record holds training steps alone
+            return False
         return here.phase in ("evaluate", "predict") or state.step_number > 0
 
     def _is_due(self, callee: object) -> bool:

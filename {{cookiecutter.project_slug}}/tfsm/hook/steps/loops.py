@@ -61,6 +61,29 @@ def position(start: FrameType | None) -> Position:
     )
 
 
+def follows(earlier: Position, error: BaseException) -> bool:
+    """Was it raised in the same loop, by that tape or call or by a line after it?"""
+    if not isinstance(earlier.loop, tuple):
+        return False
+    frame_id, loop = earlier.loop
+    trail = error.__traceback__
+    while trail and id(trail.tb_frame) != frame_id:
+        trail = trail.tb_next
+    if not trail or trail.tb_lasti < earlier.path[0]:
+        return False
+    return bool(loop.lineno < trail.tb_lineno <= loop.end_lineno)
+
+
+@functools.cache
+def changing(code: CodeType, line: int) -> tuple[list[str], list[str]]:
+    """The names that may differ at each pass of a line, and those of its innermost loop."""
+    around = _enclosing(code.co_filename, line)
+    found = [node for node in around if isinstance(node, (ast.For, ast.While))]
+    given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    targets = _stored(found[0].target) if found and isinstance(found[0], ast.For) else ()
+    return sorted({*given, *(_stored(found[-1]) if found else ())}), sorted(targets)
+
+
 def read_in_block(frame: FrameType) -> set[str] | None:
     """The names that the `with` block at the frame's line reads, and does not set."""
     return _read_in_block(frame.f_code.co_filename, frame.f_lineno)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
 from ..debugger import places
+from ..flight.reels import Clip
 from ..replay import snapshot
 from ..replay.recorder import IN_MEMORY, Entry
 from ..replay.safety import Unrepeatable
@@ -25,19 +27,29 @@ class Pin:
     rewound: Callable[[], AbstractContextManager[None]]
     stack: list[places.Place]
     earlier: Entry | None = None  # the step before it
+    clip: Clip | None = None
 
     @classmethod
     def at(cls, step: Step) -> Pin:
         """After a graph's update, or before an eager loop's."""
+        clip = step.take.flight.clip(step.take) if step.take else None
         if step.entry:
             entry = step.entry.pinned()
-            earlier = (each for each in entry.journal.entries if each.step == step.number - 1)
-            return cls(step, entry.rewound, places.current(), next(earlier, None))
-        weights = snapshot.resources(step.variables)
+            if step.take:
+                step.take.entry = weakref.ref(entry)
+            before_it = (each for each in entry.journal.entries[-2::-1] if each.step < step.number)
+            earlier = next((each.pinned() for each in before_it), None)
+            return cls(step, entry.rewound, places.current(), earlier, clip)
+        weights = [] if state.job.only_records else snapshot.resources(step.variables)
         before = Snapshot(weights if snapshot.size_of(weights) <= IN_MEMORY else ())
-        return cls(step, before.restored, places.current())
+        return cls(step, before.restored, places.current(), None, clip)
 
     def report(self, finding: Finding, looks: Looks) -> None:
+        if state.job.only_records:
+            finding.stack = self.stack
+            with state.setting(shown=self.step):
+                ledger.report(finding, self.step.number)
+            return
         if entry := self.earlier:
             attempt = diagnostics.swallowed("go back to before a takeoff", Unrepeatable)
             with attempt, entry.rewound():

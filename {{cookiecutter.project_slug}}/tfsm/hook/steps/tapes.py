@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from types import FrameType
@@ -14,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..data import feeds
-from ..debugger import failures, places, values
+from ..debugger import places, values
 from ..private import patches, pausing, tf_private
 from ..replay import snapshot
 from ..replay.evidence import Evidence, Taken
@@ -25,7 +26,7 @@ from ..rules.facts import Facts
 from ..shared import state
 from ..shared.state import here
 from ..tracing import traces
-from . import guard, loops, scaling, taps
+from . import guard, inputs, loops, scaling, taps
 from .counting import Clock, Step
 from .errors import Failure
 from .training import Training
@@ -46,16 +47,26 @@ class _Block(threading.local):
         self.recording = ExitStack()
         self.read: Snapshot | None = None  # weights that have not been written since
         self.raised: BaseException | None = None  # inside it
+        self.earlier: dict[str, Any] = {}  # the inputs of the take before
         self.feed: tuple[Any, ...] = ()  # what was being read then
 
 
 class Tapes:
-    def __init__(self, clock: Clock, updates: guard.Updates, watch: Watch | None = None) -> None:
+    def __init__(
+        self,
+        clock: Clock,
+        updates: guard.Updates,
+        watch: Watch | None = None,
+        takes: inputs.Takes | None = None,
+    ) -> None:
         self._clock, self._updates, self._block = clock, updates, _Block()
-        self._watch = watch or Watch()
+        self._watch, self._takes = watch or Watch(), takes or inputs.Takes()
+        self._before: Callable[[], None] | None = None
         self._trainings: dict[tuple[int, ...], Training] = {}  # the latest is last
 
-    def install(self) -> None:
+    def install(self, before: Callable[[], None] | None = None) -> None:
+        """`before` may change the locals that a block is about to read."""
+        self._before = before
         for name, wrapper in {"__enter__": self._enter, "__exit__": self._exit}.items():
             patches.wrap(tf.GradientTape, name, functools.partial(pausing.call_untraced, wrapper))
         patches.wrap(tf.GradientTape, "gradient", self._gradient)
@@ -63,23 +74,29 @@ class Tapes:
     def _enter(self, original: Any, tape: Any) -> Any:
         block = self._block
         is_free = not (here.muted or here.eager or here.in_pipeline) and tf.executing_eagerly()
-        if is_free and (block.open or not here.in_step):
+        if is_free and (block.open or not here.in_step) and state.job.needs_steps:
             frames = places.outward(sys._getframe())
             caller = next(frame for frame in frames if not state.is_ours(frame.f_code.co_filename))
             if not traces.is_machinery(caller.f_code.co_filename):
                 if not block.open:
-                    self._begin(caller)
+                    with guard.failsafe:
+                        self._begin(caller)
                 block.open.append(tape)
                 block.usable.append(id(tape))
         return original(tape)
 
     def _begin(self, caller: FrameType) -> None:
+        if self._before:
+            self._before()
         block, position = self._block, loops.position(caller)
         if self._clock.number_at(position) > self._clock.counted:
             block.read = self._updates.check()
+            self._takes.flight.end_step()
         batch = here.batch if here.batch is not None else _arrays(caller)
         known = block.step.variables if block.step else []
-        block.step, block.usable = Step(batch, position=position), []
+        take = None if here.turn and here.phase != "fit" else self._takes.of_tape(caller)
+        block.earlier = block.step.take.inputs if block.step and block.step.take else {}
+        block.step, block.usable = Step(batch, position=position, take=take), []
         block.has_trained = block.is_saved = False
         self._clock.begin(block.step)
         block.step.variables = block.step.variables or known  # until its gradient shows them
@@ -94,11 +111,7 @@ class Tapes:
     def failure(self, error: BaseException) -> Failure | None:
         """If the error came from the loop that trains."""
         step = self._block.step
-        frames = {id(place.frame) for place in failures.user_stack(error)}
-        loop = step and step.position.loop
-        if not step or not (
-            self._block.raised is error or (isinstance(loop, tuple) and loop[0] in frames)
-        ):
+        if not step or not (self._block.raised is error or loops.follows(step.position, error)):
             return None
         rows = next((training.rows for training in reversed(self._trainings.values())), 0)
         return Failure(
@@ -108,7 +121,8 @@ class Tapes:
     def record(self, batch: Any) -> None:
         block = self._block
         is_shown = state.job.debugger  # for tfsm.layers
-        block.evidence = Evidence(batch) if state.guarding else Glance(batch) if is_shown else None
+        has_ops = state.guarding and not state.job.only_records
+        block.evidence = Evidence(batch) if has_ops else Glance(batch) if is_shown else None
         if block.evidence:
             block.recording.enter_context(block.evidence.recording())
 
@@ -130,6 +144,9 @@ class Tapes:
             block.open.remove(tape)
             if details[1]:
                 block.raised, block.feed = details[1], (here.given, feeds.current())
+                if (step := block.step) and (take := step.take) and not block.open:
+                    with guard.failsafe:
+                        take.flight.confirm(take, step.number, 0, [], [], None)
             if not block.open:
                 here.in_step = False
                 self.pause()
@@ -176,7 +193,7 @@ class Tapes:
             if not block.has_trained:
                 block.has_trained = True
                 self._clock.confirm(step)
-            with state.setting(evidence=None, shown=step):
+            with state.setting(evidence=None, shown=step), guard.failsafe:
                 pausing.call_untraced(self._watch_step, step, [variable for _, variable in every])
                 self.check(tf.nest.flatten(target), pairs)
         return gradients
@@ -189,6 +206,9 @@ class Tapes:
         self._trainings[key] = training
         if len(self._trainings) > TRAINED_IN_TURN:
             del self._trainings[next(iter(self._trainings))]
+        if take := step.take:
+            size = inputs.size_of(take.inputs, self._block.earlier)
+            take.flight.confirm(take, step.number, size, training.weights, [], None, training)
         training.rows = training.rows or values.rows(step.batch)
         loss = scaling.as_number(step.loss)
         reading, taps.eager.reading.scale = replace(taps.eager.reading, loss=loss), None
@@ -200,8 +220,15 @@ class Tapes:
     def check(self, losses: list[Any], gradients: values.Pairs) -> None:
         block = self._block
         read, block.read = block.read, None
+        if state.guarding and state.job.only_records and block.step:
+            flawed = any(map(values.flaw, losses)) or any(values.flaw(g) for g, _ in gradients)
+            block.evidence = Evidence(block.step.batch) if flawed else block.evidence
+            if flawed and block.evidence:
+                block.evidence.add_gradients(losses, gradients)
+            elif not block.is_saved:
+                return self._pass_over()
         if not (state.guarding and (evidence := block.evidence)):
-            return
+            return self._pass_over()
         with state.setting(evidence=None):
             evidence.step, evidence.outputs = state.step_number, losses
             if has_flawed_loss := any(map(values.flaw, losses)):
@@ -218,11 +245,17 @@ class Tapes:
             if block.is_saved:
                 (before := read or Snapshot()).add(weights)
                 self._updates.expect(evidence, weights, before, block.step)
-                return
+                return None
+            self._pass_over()
             dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
             self._updates.expect(evidence, snapshot.resources(dense), Snapshot(), block.step)
             if not (block.usable or self._watch.is_waiting):
                 evidence.forget_ops()
+        return None
+
+    def _pass_over(self) -> None:
+        if self._block.step and (take := self._block.step.take):
+            take.flight.pass_over(take)
 
 
 def _arrays(frame: FrameType) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Each step's own loss, rate and loss scale, which a graph does not return.
 
 A graph copies each into a scalar variable that it finds by name. Being no capture, that is in no
-checkpoint and no snapshot, and it adds no arithmetic.
+checkpoint and no snapshot, and it adds no arithmetic. Under XLA, only Keras's graphs can give them,
+among their logs.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ class Tap:
     name: str
     key: str
     tensor: Any
-    handle: Any
+    handle: Any  # None under XLA
     is_share: bool  # of one replica among several
     optimizer: Callable[[], Any]
     source: Any  # the handle of the variable that it copies, if it does
@@ -43,6 +44,8 @@ class Tap:
     def read(self) -> float:
         if self.logged is not None:
             return float(self.logged)
+        if self.handle is None:
+            return UNSET
         return float(tf.raw_ops.ReadVariableOp(resource=self.handle, dtype=tf.float32))
 
 
@@ -84,10 +87,12 @@ def put(name: str, value: Any, optimizer: Any = None) -> None:
                 state.history.put("learning_rate", state.step_number, number)
     elif here.trace and here.taps:
         shared_name = f"tfsm_tap_{next(_numbers)}"
-        with tf.init_scope():
-            handle = _write(shared_name, UNSET)
-        value = tf.cast(tf.convert_to_tensor(value), tf.float32)
-        _write(shared_name, value := value if value.shape.rank == 0 else tf.reduce_mean(value))
+        value, handle = tf.cast(tf.convert_to_tensor(value), tf.float32), None
+        value = value if value.shape.rank == 0 else tf.reduce_mean(value)
+        if not here.in_xla:
+            with tf.init_scope():
+                handle = _write(shared_name, UNSET)
+            _write(shared_name, value)
         is_share = name == "loss" and tf.distribute.get_strategy().num_replicas_in_sync > 1
         here.trace.taps.append(Tap(name, shared_name, value, handle, is_share, owner, source))
 

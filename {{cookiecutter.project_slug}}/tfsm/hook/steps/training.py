@@ -17,6 +17,7 @@ from ..replay.recorder import IN_MEMORY
 from ..replay.snapshot import Resource
 from ..rules.course import Course
 from ..rules.validation_skew import Scale
+from ..shared.history import Series
 from ..shared.state import here
 from .counting import Step
 from .takeoff import Pin
@@ -31,7 +32,7 @@ class Training:
         self.age = 0  # how many steps it has begun
         self.course = Course(self._growth)
         self.fresh = {weight.key for weight in weights if roles.is_fresh(weight.key)}
-        self._weights = weights  # so that their keys stay theirs
+        self.weights = weights  # so that their keys stay theirs
         kernels = [w for w in moved if len(w.variable.shape) > 1 and w.size <= IN_MEMORY]
         self._kernels = kernels[:: -(-len(kernels) // SAMPLED_KERNELS) or 1]
         self._first = self._latest = self._calm = self._sample()
@@ -53,6 +54,12 @@ class Training:
         if self._data not in (None, data):
             self.course, self.pin = Course(self._growth), None
         self._data = data
+
+    def start_from(self, losses: Series) -> None:
+        """For a replay, once the weights are the record's."""
+        self.course, self.pin, self._calm = Course(self._growth), None, self._sample()
+        for step, loss in zip(losses.steps, losses):
+            self.course.add(step, loss, None)
 
     def measure_move(self) -> None:
         """Ahead of a step. It gives a figure if the step before has had its turn too."""

@@ -137,7 +137,9 @@ class Watch:
         state.end_guard()
         told = training.causes & {each.rule for each in state.findings}
         if causes.explains(told, cause.rule) and not state.job.fails_at(cause.rule):
-            say(f"{finding.damage} at step {step}, which follows from the finding above.")
+            command = ledger.record(ledger.describe(finding, step))
+            follows = f"{finding.damage} at step {step}, which follows from the finding above."
+            say(f"{follows} {command}".strip())
             return guard.conclude(True)
         with before.restored() if before else nullcontext():
             latest = here.shown or training.latest or Step(None, number=step)
@@ -152,7 +154,8 @@ class Watch:
             return False
         is_calm = not (course.takeoff or course.relapse or course.skipped)
         is_young = course.count <= rate_too_high.PATIENCE
-        return is_calm and not (is_young or self.looks.has_time(training.age))
+        is_due = state.job.all_rules and (is_young or self.looks.has_time(training.age))
+        return is_calm and not is_due
 
     def _apply_rules(self, training: Training, step: Step) -> None:
         training.note_data()
@@ -160,20 +163,21 @@ class Watch:
         alarms = self._alarms(training, is_last=False)
         if has_looks and (1 < age <= MEASURED_MOVES or rate_too_high.needs_move(course)):
             training.measure_move()
-        if alarms or skipped_updates.is_suspected(course) or (has_looks and _is_due(training)):
+        if alarms or _may_stall(training) or (has_looks and _is_due(training)):
             self._judge(training, step, alarms, is_last=False)
         elif has_looks and self.looks.has_time(age):
             looks.release(step, self.looks.take(step, with_ops=False))
 
     def _alarms(self, training: Training, is_last: bool) -> list[Finding]:
         course = training.course
-        found = [rate_too_high.find(course, is_last), divergence.find(course, is_last)]
+        found = [divergence.find(course, is_last)]
+        found += [rate_too_high.find(course, is_last)] if state.job.all_rules else []
         return [f for f in found if f and not causes.explains(training.causes, f.rule)]
 
     def _judge(self, training: Training, step: Step, alarms: list[Finding], is_last: bool) -> None:
         evidence = self.looks.take(step) if state.job.all_rules else None
         found = alarms + self._find(training, evidence)
-        if skipped_updates.is_suspected(training.course):
+        if _may_stall(training):
             whole = rerun.replay(step.call, step.batch) if step.call else step.evidence
             found += filter(None, [skipped_updates.find(training.course, whole)] if whole else [])
         found = [finding for finding in found if _counts(training, finding)]
@@ -204,6 +208,10 @@ class Watch:
             with diagnostics.swallowed(f"apply {rule.__module__}", Exception):
                 found += filter(None, [rule(look)])
         return found
+
+
+def _may_stall(training: Training) -> bool:
+    return skipped_updates.is_suspected(training.course) and not state.job.only_records
 
 
 def _is_due(training: Training) -> bool:

@@ -76,8 +76,9 @@ class Engine(Protocol):
     def tracing_failed(self, call: Call) -> None: ...
 
 
-def hand_calls_to(engine: Engine) -> None:
-    call = functools.partial(pausing.call_untraced, _call, engine)
+def hand_calls_to(engine: Engine, before: Callable[[Call], None] | None = None) -> None:
+    """`before` may change the arguments of the script's own calls."""
+    call = functools.partial(pausing.call_untraced, _call, engine, before)
     trace = functools.partial(pausing.call_untraced, _trace)
     rewrite = functools.partial(pausing.call_untraced, _rewrite)
     tf_private.around_functions(call, functools.partial(_execute, engine), trace, rewrite)
@@ -121,8 +122,16 @@ def op_types(graph: Any) -> frozenset[str]:
     return kinds
 
 
-def _call(engine: Engine, original: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if tf_private.turn_off_xla(function):
+def _call(
+    engine: Engine,
+    before: Callable[[Call], None] | None,
+    original: Any,
+    function: Any,
+    /,
+    *arguments: Any,
+    **keywords: Any,
+) -> Any:
+    if not state.job.keeps_xla and tf_private.turn_off_xla(function):
         say_once(
             "XLA is off for this run, as stops and the NaN hunt need single ops. "
             "A run with XLA may round differently and draw other dropout masks."
@@ -132,6 +141,9 @@ def _call(engine: Engine, original: Any, function: Any, /, *arguments: Any, **ke
     call, eager = Call(function, arguments, keywords, _UNTRACED), tf.executing_eagerly()
     if eager and here.eager and call.can_run_eagerly:
         return call.run_eagerly()
+    if before and eager and not (here.muted or here.in_step or here.in_pipeline):
+        before(call)
+        arguments, keywords = call.arguments, call.keywords
     try:
         with state.setting(call=call):
             result = original(function, *arguments, **keywords)
@@ -184,10 +196,11 @@ def _trace(original: Any, name: str, python_func: Any, *arguments: Any, **keywor
 
     # A graph that is traced to be saved, or for tf.data, must stay as the user wrote it.
     taps = bool(call) and tf.executing_eagerly() if here.taps is None else here.taps
+    in_xla = here.in_xla or bool(call and tf_private.uses_xla(call.function))
     collecting = gc.isenabled()
     gc.disable()  # a graph's many new objects make each collection slow, and few are garbage
     try:
-        with state.setting(call=None, evidence=None, taps=taps):
+        with state.setting(call=None, evidence=None, taps=taps, in_xla=in_xla):
             graph = original(name, watched, *arguments, **keywords)
         traces.attach(trace, graph)
     finally:

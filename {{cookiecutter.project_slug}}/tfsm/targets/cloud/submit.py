@@ -15,7 +15,7 @@ from tfsm.engine import images
 from tfsm.hook.shared.console import confirm, say
 from tfsm.hook.shared.job import CHECKPOINTS, DATA, TOOL
 from tfsm.hook.shared.options import Options
-from tfsm.project import hyperparameters, requirements, runs, training_image
+from tfsm.project import hyperparameters, records, requirements, runs, training_image
 from tfsm.project.schema import Settings
 from tfsm.targets import description, sdk_environment, sdk_private
 from tfsm.targets.cloud import watch
@@ -42,7 +42,9 @@ def run(settings: Settings, options: Options) -> int:
             if not (options.yes or confirm("AWS charges for this job. Start it?")):
                 raise TfsmError("Nothing was started. Answer y, or pass --yes.")
             name = _start(settings, options, run, session, image)
-        return watch.follow(session, name, run.output)
+        if settings.record:
+            records.CloudJob(name, session.region_name).note_in(run.output)
+        return watch.follow(session, name, run.output, options)
 
 
 def _checked_session(settings: Settings) -> Any:

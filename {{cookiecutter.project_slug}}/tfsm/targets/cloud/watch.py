@@ -1,5 +1,6 @@
 """Follow a managed job: stream its logs, then fetch its model."""
 
+import shutil
 import time
 from contextlib import closing
 from pathlib import Path
@@ -7,24 +8,29 @@ from typing import Any
 
 from tfsm.common import archives, aws, interrupts
 from tfsm.common.errors import TfsmError
+from tfsm.hook.shared import findings
 from tfsm.hook.shared.console import say
+from tfsm.hook.shared.options import Options
 from tfsm.project import runs
+from tfsm.project.records import CloudJob
+from tfsm.report import notes
 from tfsm.targets import outcome
+from tfsm.targets.cloud import results
+from tfsm.targets.cloud.results import ENDED
 from tfsm.targets.transcript import Transcript
 
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 POLL_SECONDS = 3
-ENDED = ("Completed", "Failed", "Stopped")
 
 
 def still_running(name: str, region: str, verb: str = "is still") -> str:
     return (
         f"The job {name} {verb} running, and AWS charges for it. To stop it:\n"
-        f"  aws sagemaker stop-training-job --region {region} --training-job-name {name}"
+        f"  {aws.stop_command(name, region)}"
     )
 
 
-def follow(session: Any, name: str, output: Path) -> int:
+def follow(session: Any, name: str, output: Path, options: Options | None = None) -> int:
     try:
         say(f"Started the job {name}.")
         with aws.explained("follow the job"), closing(Transcript(output / runs.LOG)) as transcript:
@@ -33,9 +39,13 @@ def follow(session: Any, name: str, output: Path) -> int:
         raise interrupts.Explained(still_running(name, session.region_name)) from None
     except TfsmError as error:
         raise TfsmError(f"{error}\n{still_running(name, session.region_name, 'may be')}") from None
+    if options and options.check:
+        _fetch_findings(CloudJob(name, session.region_name), output, options)
     if job["TrainingJobStatus"] != "Completed":
         reason = job.get("FailureReason") or job.get("SecondaryStatus")
-        raise TfsmError(f"The job {name} ended as {job['TrainingJobStatus']}: {reason}")
+        command = f"tfsm debug --replay {name}"
+        hint = f"\nTo open its record: {command}" * (command.encode() in transcript.tail)
+        raise TfsmError(f"The job {name} ended as {job['TrainingJobStatus']}: {reason}{hint}")
     address = job["ModelArtifacts"]["S3ModelArtifacts"]
     try:
         _fetch_model(session, address, output)
@@ -81,15 +91,18 @@ def _streams(logs: Any, name: str) -> list[str]:
         return []
 
 
+def _fetch_findings(job: CloudJob, output: Path, options: Options) -> None:
+    notes.write_list(output, [])
+    with notes.followed(output, options):
+        for file in results.fetch(job, output.parent.parent).glob(f"{findings.NOTES}*.json"):
+            shutil.copy(file, output)
+
+
 def _fetch_model(session: Any, address: str, output: Path) -> None:
-    bucket, _, key = address.removeprefix("s3://").partition("/")
     archive = output / "model.tar.gz"
-    with aws.explained(f"fetch the model {address}"):
-        s3 = session.client("s3")
-        if not s3.list_objects_v2(Bucket=bucket, Prefix=key).get("Contents"):
-            say("The job saved no model.")
-            return
-        s3.download_file(bucket, key, str(archive))
+    if not aws.download_file(address, session.region_name, archive):
+        say("The job saved no model.")
+        return
     try:
         refused = archives.unpack_tar(archive, output / "model")
     except archives.DAMAGED as error:

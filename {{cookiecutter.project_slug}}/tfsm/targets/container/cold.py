@@ -9,7 +9,7 @@ from tfsm.common import PACKAGE
 from tfsm.engine import checks, roots_files
 from tfsm.hook.shared import timeouts
 from tfsm.hook.shared.console import say
-from tfsm.hook.shared.job import DATA, DEBUGGERS, TOOL
+from tfsm.hook.shared.job import DATA, DEBUGGERS, RECORD, TOOL
 from tfsm.hook.shared.options import Options
 from tfsm.ide import debugger, mappings
 from tfsm.link.ide_end import Link
@@ -38,7 +38,7 @@ def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None
             hosts = local_mode.start(plan)
             status, who = session.attend(run, hosts, lambda: on_start(plan), plan.image.id)
         _collect_strays(run)
-    return outcome.report(status, run.output, who, options.check)
+    return outcome.of_run(status, run.output, options, who)
 
 
 def make_plan(
@@ -50,14 +50,15 @@ def make_plan(
         kinds = link.debuggers if link else [settings.debugger]
         for folder, kind in zip(DEBUGGERS, kinds, strict=False):
             mounts[folder] = debugger.fetch(replace(settings, debugger=kind))
+    if options.replay:
+        mounts[RECORD] = description.copy_record(options, scratch).parent
     ours = {target.removeprefix(f"{DATA}/"): str(folder) for target, folder in mounts.items()}
-    settings.checkpoints.mkdir(parents=True, exist_ok=True)
     return Plan(
         image=image,
         source=ours.pop("code"),
         script=settings.script.relative_to(settings.source).as_posix(),
         channels=description.local_channels(settings) | ours,
-        checkpoints=str(settings.checkpoints),
+        checkpoints=str(description.checkpoints(settings, options, scratch)),
         hyperparameters=hyperparameters.for_sdk(settings.hyperparameters),
         environment=timeouts.overrides() | settings.environment,
         instances=settings.instances,

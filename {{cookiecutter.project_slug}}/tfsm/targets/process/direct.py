@@ -34,7 +34,6 @@ def run(settings: Settings, options: Options) -> int:
     if options.debug and not debugged:
         say('No debugger started this process. Click Debug on "Debug without Docker" to get one.')
     channels = description.local_channels(settings)
-    settings.checkpoints.mkdir(parents=True, exist_ok=True)
     runs.sweep(settings.project)
 
     with runs.Run.create(settings.project) as run:
@@ -44,7 +43,8 @@ def run(settings: Settings, options: Options) -> int:
             source=str(settings.source),
             libraries=[(path.name, str(path)) for path in settings.libraries],
             channels=channels,
-            checkpoints=str(settings.checkpoints),
+            checkpoints=str(description.checkpoints(settings, options, run.scratch)),
+            replay=options.replay and str(description.copy_record(options, run.scratch)),
             input_dir=str(run.scratch / "input"),
             output_dir=str(run.output),
             model_dir=str(run.output / "model"),
@@ -66,7 +66,7 @@ def run(settings: Settings, options: Options) -> int:
                 ended.set()
     if interrupts.received:  # even if the script caught it
         raise KeyboardInterrupt
-    return outcome.report(status, run.output, check=options.check)
+    return outcome.of_run(status, run.output, options)
 
 
 def _enforce_stop(ended: threading.Event, checkpoints: Path) -> None:

@@ -1,0 +1,170 @@
+"""`--replay`: find the record, and take the script and its arguments from it."""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from tfsm.common.errors import TfsmError, UsageError
+from tfsm.hook.shared import record
+from tfsm.hook.shared.console import confirm, say
+from tfsm.hook.shared.options import Options
+from tfsm.project import hashes, hyperparameters, outputs, records
+from tfsm.project import settings as settings_file
+from tfsm.project.records import CloudJob, Record
+from tfsm.project.schema import Settings
+
+JOB_NAME = re.compile(r"[a-zA-Z0-9](-*[a-zA-Z0-9]){0,62}")
+ASKED_JOBS = 5  # for `last`
+NAMED_EDITS = 10
+
+
+def prepare(
+    settings: Settings, options: Options, flags: Mapping[str, Any], words: Sequence[str]
+) -> tuple[Settings, Options]:
+    for flag in ("script", "check", "instances"):
+        if flags.get(flag):
+            raise UsageError(f"A replay runs the record's script on one host: drop --{flag}.")
+    found = _find(options.replay, settings)
+    manifest, typed = found.manifest, hyperparameters.from_arguments(words)
+    if (size := found.file.stat().st_size / 2**20) > settings.record_mb:
+        raise UsageError(
+            f"{found.file} has {size:.0f} MB. Raise record_mb in tfsm.toml to open it."
+        )
+    first, from_step = manifest["takes"][0]["step"], flags.get("from_step") or found.step
+    if not first <= from_step <= found.step:
+        raise UsageError(f"--from-step must be from {first} to {found.step} for this record.")
+    settings = replace(
+        settings,
+        script=_script(found, settings),
+        hyperparameters=_hyperparameters(found, settings) | typed,
+        instances=1,
+        keep_warm=0,  # a spare container has the project's own checkpoints
+    )
+    say(f"Replaying {found.file}\n  Recorded: {record.finding(manifest).headline}")
+    if first < found.step and not flags.get("from_step"):
+        say(f"--from-step can start at any step from {first} on.")
+    now = hashes.of_sources(settings)
+    edits = [name for name, old in manifest["sources"].items() if now.get(name) != old]
+    public = typed.keys() - manifest["withheld"]
+    edits += [f"--{n}" for n in sorted(public) if typed[n] != manifest["hyperparameters"].get(n)]
+    if edits:
+        more = f" and {len(edits) - NAMED_EDITS} more" * (len(edits) > NAMED_EDITS)
+        say(f"Changed since the record: {', '.join(edits[:NAMED_EDITS])}{more}.")
+    settings = replace(settings, channels=_channels(settings, options))
+    return settings, replace(
+        options, replay=str(found.file), from_step=from_step, edits=tuple(edits)
+    )
+
+
+def _find(text: str, settings: Settings) -> Record:
+    if text.lower() == "last":
+        return _last(settings)
+    path, project = Path(text).expanduser().absolute(), settings.project
+    if path.is_file():
+        return records.load(path)
+    name, step = text, None
+    if chosen := re.fullmatch(r"(.+)@([0-9]{1,18})", text):
+        name, step = chosen[1], int(chosen[2])
+    folder = path if path.is_dir() else records.run_folder(project, name)
+    job = records.job_of(folder) if folder else None
+    if not folder:
+        if outputs.NAME.fullmatch(name) or not JOB_NAME.fullmatch(name):
+            raise UsageError(
+                f"There is no record, run or job {text}. `--replay last` takes the latest."
+            )
+        known = (each for each in records.jobs(project) if each.name == name)
+        job = next(known, CloudJob(name, settings.region))
+    folder = _fetch(job, project) if job else folder
+    if found := folder and records.latest_of(records.files_in(folder), step):
+        return found
+    raise UsageError(
+        f"{name} has no record{f' of step {step}' if step else ''}. With record = true in "
+        "tfsm.toml, a run saves one at a NaN, a divergence or an error in a training step."
+    )
+
+
+def _last(settings: Settings) -> Record:
+    """Also that of a job which has ended since anyone looked."""
+    project = settings.project
+    moment, folder = records.newest_folder(project) or (0, None)
+    waiting = [
+        job for job in records.jobs(project)[:ASKED_JOBS] if not job.folder(project).exists()
+    ]
+    if waiting:
+        from tfsm.targets.cloud import results
+
+        try:
+            ends = {job: end for job in waiting if (end := results.ended_at(job) or 0) > moment}
+            fetched = (_fetch(job, project) for job in sorted(ends, key=ends.__getitem__)[::-1])
+            folder = next(filter(records.files_in, fetched), folder)
+        except TfsmError as error:
+            if not folder:
+                raise
+            say(f"{error} So this is the latest record on this machine.")
+    if found := folder and records.latest_of(records.files_in(folder)):
+        return found
+    when = "a NaN, a divergence or an error in a step"
+    hint = "" if settings.record else " Set record = true in tfsm.toml."
+    raise UsageError(f"There is no record yet. A run saves one at {when}.{hint}")
+
+
+def _fetch(job: CloudJob, project: Path) -> Path:
+    from tfsm.targets.cloud import results
+
+    return results.fetch(job, project)
+
+
+def _script(found: Record, settings: Settings) -> Path:
+    name = found.manifest["script"]
+    parts, script = PurePosixPath(name).parts, settings.source / name
+    is_plain = not re.search(r"[\\:\0]|^/", name) and not any(p.startswith(".") for p in parts)
+    if not (is_plain and name.endswith(".py") and "site-packages" not in parts):
+        raise UsageError(
+            f"{found.file} names a script outside the project, {name!r}. It is not run."
+        )
+    if not settings_file.is_inside(script, settings.source):
+        raise UsageError(
+            f"{found.file} is of the script {name}, which is not in {settings.source}. "
+            "Check out the code that it was recorded with."
+        )
+    return script
+
+
+def _hyperparameters(found: Record, settings: Settings) -> dict[str, str]:
+    recorded, withheld = found.manifest["hyperparameters"], found.manifest["withheld"]
+    if not all(hyperparameters.NAME.fullmatch(n) and "\0" not in v for n, v in recorded.items()):
+        raise UsageError(f"{found.file} {record.damaged('a hyperparameter is malformed')}")
+    if withheld:
+        names = ", ".join(f"--{name}" for name in withheld)
+        say(f"The record leaves out {names} as secret. Give that in tfsm.toml, or after --.")
+    return recorded | {n: v for n, v in settings.hyperparameters.items() if n in withheld}
+
+
+def _channels(settings: Settings, options: Options) -> dict[str, str]:
+    """The record has the failing batch, so the script needs only enough data to get there."""
+    in_s3 = {name: place for name, place in settings.channels.items() if place.startswith("s3://")}
+    sample = Path(options.sample).expanduser().absolute() if options.sample else None
+    if sample and not sample.is_dir():
+        raise UsageError(f"--sample: there is no folder {options.sample!r}. Fix the path.")
+    if in_s3 and not sample:
+        from tfsm.common import aws
+
+        in_s3 = {n: p for n, p in in_s3.items() if not aws.copy_of(p, settings.project).is_dir()}
+        sizes = (f"{n} ({aws.size_of(p, settings.region)}, {p})" for n, p in in_s3.items())
+        if not in_s3:
+            return settings.channels
+        say(f"The script reads from S3: {', '.join(sizes)}. A sample would do for a replay.")
+        can_ask = sys.stdin.isatty() or not options.own_session  # VS Code's console has no input
+        if options.yes or (can_ask and confirm("Fetch it all?")):
+            return settings.channels
+        choices = "--yes fetches the data, and --sample FOLDER names a local sample of it."
+        if not any((sample := settings.project / "data").glob("*")):
+            raise UsageError(f"Nothing was fetched. {choices}")
+        say(f"Taking data/ as the sample. {choices}")
+    if not sample:
+        return settings.channels
+    folders = {name: sample / name if (sample / name).is_dir() else sample for name in in_s3}
+    return settings.channels | {name: str(folder) for name, folder in folders.items()}

@@ -1,0 +1,1 @@
+"""The flight recorder: keep the latest steps, and write them to a record at a failure."""

@@ -1,0 +1,174 @@
+"""Number the script's stages of training, and keep their latest takes."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ..replay import snapshot
+from ..replay.recorder import MB, Budget
+from ..replay.snapshot import Resource, Snapshot
+from ..shared import diagnostics, state
+from . import variables
+from .reels import FIT, REEL_BYTES, Clip, Inputs, Reel, Site, Stage, Take
+
+TIME_SHARE = 0.005  # for the snapshots of an eager loop
+OVERHEAD = 4000  # bytes that a take holds besides its batch
+
+
+class Flight:
+    """It follows the main thread alone."""
+
+    def __init__(self) -> None:
+        self.reels: list[Reel] = []  # the latest, and the one before
+        self.latest: Take | None = None
+        self.written_dials: dict[int, Any] = {}  # their handles, by key
+        self.stages = 0
+        # By a site and the id of a weight's handle, which is there too: an id is used again.
+        self._stages: dict[tuple[Site, int], tuple[Callable[[], object], Stage]] = {}
+        self._by_site: dict[Site, Stage] = {}  # the latest at each
+        self._stage: Stage | None = None
+        self._label = ""
+        self._kept: weakref.WeakSet[Reel] = weakref.WeakSet()  # with those of the clips
+        self._clips: list[Callable[[], Clip | None]] = []
+        self._logged: list[Take] = []  # each write goes into their `undo`
+        self._exact: list[Take] = []  # the next write ends their `undo`
+        self._written: object = None  # by the latest graph
+        self._budget = Budget(share=TIME_SHARE)
+
+    def stage_at(self, site: Site) -> Stage | None:
+        return self._by_site.get(site)
+
+    def begin(self, site: Site, inputs: Inputs, epoch: int = 0, is_eager: bool = False) -> Take:
+        self.latest = take = Take(self, site, inputs, epoch)
+        if is_eager:
+            take.undo = Snapshot()
+            self._logged.append(take)
+        return take
+
+    def pass_over(self, take: Take) -> None:
+        """A tape has given sound values, or none that train. Its update need not be undone."""
+        if take in self._logged:
+            self._logged.remove(take)
+            self._exact.append(take)
+
+    def end_step(self) -> None:
+        self._exact += self._logged
+        self._logged = []
+
+    def confirm(
+        self,
+        take: Take,
+        step: int,
+        size: int,
+        used: list[Resource],
+        written: list[Resource],
+        base: Snapshot | None,
+        owner: object = None,
+    ) -> None:
+        """It trains. `base` is a snapshot from just before it, if one has been taken anyway."""
+        if take.stage:
+            return
+        earlier = self._by_site.get(take.site)
+        is_known = earlier and (not owner or earlier.owner() is owner)
+        stage = earlier if earlier and is_known else self._find_stage(take, used, owner)
+        take.step, take.stage, take.age, take.used = step, stage, stage.age, used
+        take.after = (earlier if earlier and stage.age else stage).number
+        stage.age += 1
+        if state.job.replay and used:
+            stage.latest = take
+        if stage is not self._stage and (not take.age or FIT in (take.label, self._label)):
+            self.reels = []  # a replay cannot go from one to the other
+        self._stage, self._label = stage, take.label
+        if self.written_dials:
+            dials, self.written_dials = self.written_dials.values(), {}
+            take.dials = Snapshot(filter(None, map(snapshot.behind, dials)))
+        self._wind(take, size + OVERHEAD, base)
+        if written is not self._written:
+            self._written = written
+            for resource in written:
+                self._before_write(resource)
+
+    def clip(self, take: Take) -> Clip:
+        """It follows the later takes for as long as the caller keeps it."""
+        take.clip = weakref.ref(clip := Clip(list(self.reels)))
+        self._clips.append(take.clip)
+        return clip
+
+    def on_write(self, handle: Any) -> None:
+        """Ahead of any write, other than by a step's graph."""
+        key = id(handle)
+        if self._exact:
+            for take in self._exact:
+                take.undo = None
+            self._exact = []
+        if self._stage and key in self._stage.dials:
+            self.written_dials[key] = handle
+        is_new = self.reels and key not in self.reels[-1]
+        if (is_new or self._logged) and (resource := snapshot.behind(handle)):
+            for take in self._logged:
+                (take.undo or Snapshot()).add([resource])
+            if is_new:
+                with self._budget.spending(pause=0):
+                    self._before_write(resource)
+
+    def clear(self) -> None:
+        self.reels, self.latest, self._written, self._logged = [], None, None, []
+
+    def _forget(self, stage: Stage) -> None:
+        if self._stage is stage:
+            self.clear()
+
+    def _find_stage(self, take: Take, used: list[Resource], owner: object) -> Stage:
+        """Another graph of the same weights may list them in another order."""
+        anchor = min((r.handle for r in used if r.is_weight), key=id, default=self)
+        known = self._stages.get(key := (take.site, id(anchor)))
+        stage = known[1] if known and known[0]() is anchor else self._new_stage(take, used)
+        self._stages[key], self._by_site[take.site] = (weakref.ref(anchor), stage), stage
+        if owner:  # the reels must not keep a model alive that the script has dropped
+            stage.owner = weakref.ref(owner, lambda _: self._forget(stage))
+        return stage
+
+    def _new_stage(self, take: Take, used: list[Resource]) -> Stage:
+        found = used if used and take.label == FIT and take.entry else variables.everything(used)
+        if (size := snapshot.size_of(variables.distinct(used))) > state.job.record_mb * MB:
+            state.stop_recording(
+                f"The model's variables take {math.ceil(size / MB)} MB, which is over record_mb"
+            )
+        numbers = {key: value for key, value in take.inputs.items() if is_number(value)}
+        dials = {r.key: float(r.read()) for r in found if variables.is_dial(r)}
+        self.stages += 1
+        return Stage(self.stages - 1, numbers, dials)
+
+    def _wind(self, take: Take, size: int, base: Snapshot | None) -> None:
+        if not state.job.record:
+            self.reels = []
+            return
+        if not self.reels or self.reels[-1].is_full:
+            is_affordable = not take.entry and self._budget.allows()
+            if base is not None or is_affordable or not take.age:
+                self._kept.add(reel := Reel(take.undo if base is None else base))
+                self.reels, self._written = [*self.reels[-1:], reel], None
+        if self.reels:
+            self.reels[-1].add(take, size)
+            if self.reels[0].has_gap or self.reels[0].size + self.reels[-1].size > 4 * REEL_BYTES:
+                del self.reels[:-1]
+        if self._clips:
+            self._clips = [reference for reference in self._clips if reference()]
+            for clip in filter(None, (reference() for reference in self._clips)):
+                clip.add(take, size)
+
+    def _before_write(self, resource: Resource) -> None:
+        try:
+            for reel in list(self._kept):
+                reel.before_write(resource)
+        except OSError as error:
+            diagnostics.note("Could not save a snapshot", error)
+            state.stop_recording(f"A snapshot failed: {error.strerror}")
+            self.clear()
+
+
+def is_number(value: object) -> bool:
+    return type(value) in (bool, int, float)

@@ -1,0 +1,108 @@
+"""A record's values, put into a running script."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..replay.snapshot import Resource
+from ..shared import diagnostics, record, state
+from ..shared.console import say
+from . import tensors, variables
+from .flight import is_number
+from .reels import Stage
+
+
+def refuse(message: str) -> NoReturn:
+    say(message)
+    raise state.ReplayEnded(1)
+
+
+def refuse_model(why: object) -> NoReturn:
+    refuse(f"The model no longer fits the record: {why}. Undo that change, or train again.")
+
+
+class Reader:
+    def __init__(self, file: str, before_write: Callable[[Any], None]) -> None:
+        self.manifest = record.read(file)
+        self._arrays = np.load(file, allow_pickle=False)
+        self._before_write = before_write
+        self._live: dict[int, Resource] = {}  # by their index in the record
+        self._firsts: dict[int, float] = {}  # of the dials in this run, by their key
+        self.scripts_own: set[int] = set()  # the keys of dials that the edited script has set
+
+    @property
+    def resources(self) -> list[Resource]:
+        return list(self._live.values())
+
+    def array(self, name: str) -> Any:
+        try:
+            return tensors.from_array(self._arrays[name], name.startswith(tensors.SERIALIZED))
+        except Exception as error:
+            diagnostics.note("Could not read an array of the record", error)
+        refuse(f"The record {record.damaged(f'its array {name} cannot be read')}")
+
+    def bind(self, stages: list[Stage]) -> str:
+        """Find the record's variables, or give a clause on how the model has changed."""
+        takes = filter(None, (stage.latest for stage in stages))
+        used = [resource for take in takes for resource in take.used]
+        things, recorded = variables.everything(used), self.manifest["variables"]
+        live = variables.describe(things, used)
+        pairs = variables.pair(recorded, live)
+        self._live = {old: things[new] for old, new in pairs.items()}
+        self._firsts = {key: value for stage in stages for key, value in stage.dials.items()}
+        has_weights = any(variable["is_weight"] for variable in recorded)
+        return variables.misfit(recorded, live, pairs) if has_weights else ""
+
+    def restore(self, take: record.Take) -> None:
+        for index, resource in self._live.items():
+            self._assign(index, resource, self.array(take["variables"][index]))
+
+    def set_dials(self, take: record.Take) -> None:
+        for index, resource in self._live.items():
+            if (value := take["dials"].get(str(index))) is not None:
+                self._assign(index, resource, value)
+
+    def changed(self, take: record.Take, stage: Stage | None, key: str, live: Any) -> Any:
+        """What takes the place of an argument or a local."""
+        if not (given := take["inputs"].get(key)):
+            return live
+        if given["arrays"]:
+            recorded = [list(map(self.array, parts)) for parts in given["arrays"]]
+            try:
+                return tensors.refilled(live, recorded)
+            except ValueError as why:
+                if key.startswith("arg:"):
+                    refuse_model(f"its batch has changed, as {why}")
+                return live
+        if given["number"] is None or not (is_number(live) or isinstance(live, np.number)):
+            return live
+        first = stage.numbers.get(key, live) if stage else live
+        return _adapted(given["number"], given["first"], first, live)
+
+    def _assign(self, index: int, resource: Resource, value: Any) -> None:
+        variable = self.manifest["variables"][index]
+        if (
+            np.shape(value) != tuple(variable["shape"])
+            and resource.variable.shape.is_fully_defined()
+        ):
+            refuse(f"The record {record.damaged('an array has the wrong shape')}")
+        if resource.key in self.scripts_own:
+            return
+        if variable["first"] is not None and state.job.edits:
+            now = float(resource.read())
+            value = _adapted(
+                float(value), variable["first"], self._firsts.get(resource.key, now), now
+            )
+        variables.assign(resource, value, self._before_write)
+
+
+def _adapted(recorded: Any, recorded_first: Any, first: Any, live: Any) -> Any:
+    """A number that an edit has changed from the first step on keeps that change."""
+    if not state.job.edits or recorded_first is None or first == recorded_first:
+        return recorded
+    can_scale = type(recorded) is float and abs(recorded_first) > sys.float_info.min
+    return recorded * first / recorded_first if can_scale else live

@@ -1,0 +1,55 @@
+"""Fetch our files from what a job has written to /opt/ml/output/data."""
+
+from pathlib import Path
+from typing import Any
+
+from tfsm.common import archives, aws, cache
+from tfsm.common.errors import TfsmError, UsageError
+from tfsm.hook.shared import findings, record
+from tfsm.project.records import CloudJob
+
+ENDED = ("Completed", "Failed", "Stopped")
+OURS = (record.PATTERN, f"{findings.NOTES}*.json")
+
+
+def describe(job: CloudJob) -> Any:
+    with aws.explained(f"ask for the job {job.name}"):
+        sagemaker = aws.session(job.region).client("sagemaker")
+        try:
+            return sagemaker.describe_training_job(TrainingJobName=job.name)
+        except sagemaker.exceptions.ClientError as error:
+            if error.response["Error"]["Code"] not in ("ValidationException", "ResourceNotFound"):
+                raise
+    raise UsageError(
+        f"There is no file or run {job.name} here, and no such job in "
+        f"{sagemaker.meta.region_name}. Check the name, and region in tfsm.toml."
+    )
+
+
+def ended_at(job: CloudJob) -> float | None:
+    described = describe(job)
+    moment = described.get("TrainingEndTime") or described["CreationTime"]
+    return moment.timestamp() if described["TrainingJobStatus"] in ENDED else None
+
+
+def fetch(job: CloudJob, project: Path) -> Path:
+    """Give the folder with them. Later calls reuse it."""
+
+    def download(target: Path) -> None:
+        described = describe(job)
+        if described["TrainingJobStatus"] not in ENDED:
+            raise TfsmError(
+                f"The job {job.name} is still running, and SageMaker uploads its record when it "
+                f"ends. Wait, or stop it: {aws.stop_command(job.name, job.region)}"
+            )
+        root = described["OutputDataConfig"]["S3OutputPath"].rstrip("/")
+        address, archive = f"{root}/{job.name}/output/output.tar.gz", target / "output.tar.gz"
+        if not aws.download_file(address, job.region, archive):
+            return
+        try:
+            archives.pick_from_tar(archive, target, OURS)
+        except archives.DAMAGED as error:
+            raise TfsmError(f"Cannot unpack {address}: {error}. Try again.") from None
+        archive.unlink()
+
+    return cache.once(job.folder(project), download)
