@@ -22,7 +22,7 @@ FAILURES = {
     "second_fit": ("nan", 150, "log", HAS_THE_ZERO),
     "loop_gradient": ("nan", 120, "root", HAS_THE_ZERO),
     "graph_loop": ("nan", 120, "log", HAS_THE_ZERO),
-    "graph_error": ("out-of-range", 120, "gather", "int(index[3]) == 5"),
+    "graph_error": ("error", 120, "gather", "int(index[3]) == 5"),
     "diverges": ("divergence", 122, "diverges", "tfsm.history['learning_rate'][-1] == 1"),
 }
 ON_ONE_VERSION = {
@@ -32,7 +32,7 @@ ON_ONE_VERSION = {
     "eager_fit": ("nan", 120, "log", HAS_THE_ZERO),
     "gradient": ("nan", 120, "root", HAS_THE_ZERO),
     "mirrored": ("nan", 120, "log", HAS_THE_ZERO),
-    "on_batch": ("nan", 120, "log", "tfsm.batch[0][3, 1].numpy() == 0"),
+    "on_batch": ("nan", 120, "log", "tfsm.batch[0][3, 1] == 0"),
     "two_players": ("nan", 120, "log", HAS_THE_ZERO),
     "sliced": ("nan", 120, "sliced", "start == 119 * ROWS"),
     "words": ("nan", 120, "words", "float(lengths[3, 0]) == 0"),
@@ -123,7 +123,9 @@ def test_the_loops_own_locals_are_the_recorded_ones(tmp_path):
     opened = replay(tmp_path, recorded(tmp_path, "graph_loop"))
     stop = opened.next_stop()
     frames = "[f.frame.f_locals for f in __import__('inspect').stack() if f.function == 'loop']"
-    assert stop.evaluate(f"[(f['number'], float(f['x'][3, 1])) for f in {frames}]") == "[(120, 0.0)]"
+    assert (
+        stop.evaluate(f"[(f['number'], float(f['x'][3, 1])) for f in {frames}]") == "[(120, 0.0)]"
+    )
 
 
 @pytest.mark.parametrize("scenario", ["sound_xla", "diverges_mildly", "sound_loop"])
@@ -133,7 +135,7 @@ def test_recording_changes_no_weight(tmp_path, scenario):
     watched, bare = (launch.ends(0).output for launch in runs)
     assert re.findall("Weights: .*", watched) == re.findall("Weights: .*", bare) != []
     assert ("--replay" in watched) == ("diverges" in scenario)
-    assert ("Compiled cluster using XLA" in watched) == ("xla" in scenario)
+    assert ("XLA: True" in watched) == ("xla" in scenario)
 
 
 def test_an_early_divergence_leaves_room_for_a_later_nan(tmp_path):
@@ -142,6 +144,9 @@ def test_an_early_divergence_leaves_room_for_a_later_nan(tmp_path):
     assert [(each["rule"], each["step"]) for each in found] == [("divergence", 7), ("nan", 120)]
     stop = replay(tmp_path, launch.records()[1]).next_stop()
     assert stop.line == line_of(SCRIPT, "# at: log\n")
+    stop.resume()
+    touched = replay(tmp_path, launch.records()[0], debug=False, edits=["a comment"])
+    assert "still there: Training diverged at step 7" in last_line(touched, 1)
 
 
 def test_a_debugged_run_has_its_record_by_the_stop(tmp_path):
@@ -199,6 +204,6 @@ def test_a_recorder_that_cannot_work_says_so_once(tmp_path, scenario, fields, ca
 def test_a_cloud_jobs_reason_is_its_finding(tmp_path):
     launch = run(tmp_path, "graph_error", command="submit", **RECORDS).ends(1)
     line = line_of(SCRIPT, "# at: gather\n")
-    assert (tmp_path / "0/failure").read_text().startswith("The id 5 is out of range")
-    assert f"at step 120, at recorded.py:{line}." in (tmp_path / "0/failure").read_text()
+    reason = f"The step failed at step 120, at recorded.py:{line}. indices[3] = 5 is not in [0, 2)."
+    assert (tmp_path / "0/failure").read_text() == reason
     assert "tfsm debug --replay" in launch.output.splitlines()[-1]

@@ -1,6 +1,7 @@
 """Runs that fail late, each in its own way. `--fixed 1` stands for an edit that mends it."""
 
 import argparse
+import gc
 import hashlib
 import resource
 import signal
@@ -174,7 +175,7 @@ class Lookup(keras.layers.Layer):
 
 class Fussy(keras.layers.Layer):
     def call(self, x):
-        if not args.fixed and tf.reduce_min(x) == 0:
+        if tf.executing_eagerly() and not args.fixed and tf.reduce_min(x) == 0:
             raise ValueError("A zero")  # at: raise
         return x
 
@@ -215,7 +216,7 @@ def diverges():
 
 
 def diverges_at_once():
-    model, optimizer = linear(0), keras.optimizers.SGD(0.01 if args.fixed else 0.5)
+    model, optimizer = linear(0.0), keras.optimizers.SGD(0.01 if args.fixed else 0.5)
     for x, y in batches():
         train_step(model, optimizer, x, y)
     return model
@@ -226,7 +227,7 @@ def diverges_then_nan(steps=STEPS):
     model = keras.Sequential([keras.Input((4,)), Logarithm(), keras.layers.Dense(1)])
     model.compile(keras.optimizers.SGD(0.01), "mae")
 
-    def spoil(batch, _):
+    def spoil(batch, logs):
         if batch == 5:
             model.set_weights([weight * 0 + 500 for weight in model.get_weights()])
 
@@ -241,7 +242,16 @@ def diverges_mildly():
 
 def sound_xla():
     args.fixed = 1
-    return xla()
+    model = compiled(jit_compile=True)
+    model.fit(
+        batches(), verbose=0, callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=say_xla)]
+    )
+    return model
+
+
+def say_xla(epoch, logs):
+    kind = type(tf.function(len))
+    print("XLA:", any(type(each) is kind and each._jit_compile for each in gc.get_objects()))
 
 
 def sound_loop():

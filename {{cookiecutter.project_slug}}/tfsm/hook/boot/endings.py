@@ -40,7 +40,9 @@ def judge_replay(job: Job, status: int) -> int:
         )
     elif not state.findings:
         say("The recorded step runs, but the script then fails, as shown above.")
-    elif (now := state.findings[-1]).rule != recorded["rule"]:
+    elif (now := state.findings[-1]).rule != recorded["rule"] and not (
+        {now.rule, recorded["rule"]} <= {*findings.FAILING}
+    ):
         say(f"The recorded steps now fail in another way: {now.headline}")
     else:
         limit = (
@@ -55,7 +57,8 @@ def write_reason(job: Job, error: BaseException | None) -> None:
     """The latest finding first. What the script has written there itself follows."""
     file = Path(job.output_dir, "failure")
     lines = [f"{each.headline} {each.details}".strip() for each in reversed(state.findings)]
-    if error:
+    is_explained = state.findings and state.findings[-1].rule not in findings.OF_NAN
+    if error and not is_explained:
         said = getattr(error, "message", None) or error
         lines.append(f"{type(error).__name__}: {str(said)[-REASON_LENGTH // 2 :].strip()}")
     with diagnostics.swallowed("write the reason for the failure", OSError):

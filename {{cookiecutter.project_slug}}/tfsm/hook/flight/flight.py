@@ -9,7 +9,7 @@ from typing import Any
 
 from ..replay import snapshot
 from ..replay.recorder import MB, Budget
-from ..replay.snapshot import Resource, Snapshot
+from ..replay.snapshot import SMALL, Resource, Snapshot
 from ..shared import diagnostics, state
 from . import variables
 from .reels import FIT, REEL_BYTES, Clip, Inputs, Reel, Site, Stage, Take
@@ -24,7 +24,7 @@ class Flight:
     def __init__(self) -> None:
         self.reels: list[Reel] = []  # the latest, and the one before
         self.latest: Take | None = None
-        self.written_dials: dict[int, Any] = {}  # their handles, by key
+        self.writes: dict[int, Any] = {}  # for the next take: handles, by their key
         self.stages = 0
         # By a site and the id of a weight's handle, which is there too: an id is used again.
         self._stages: dict[tuple[Site, int], tuple[Callable[[], object], Stage]] = {}
@@ -82,9 +82,12 @@ class Flight:
         if stage is not self._stage and (not take.age or FIT in (take.label, self._label)):
             self.reels = []  # a replay cannot go from one to the other
         self._stage, self._label = stage, take.label
-        if self.written_dials:
-            dials, self.written_dials = self.written_dials.values(), {}
-            take.dials = Snapshot(filter(None, map(snapshot.behind, dials)))
+        if self.writes:
+            writes, self.writes = list(filter(None, map(snapshot.behind, self.writes.values()))), {}
+            take.writes = Snapshot(resource for resource in writes if resource.size <= SMALL)
+            size += snapshot.size_of(take.writes.resources)
+            if len(take.writes.resources) < len(writes):
+                self.reels = []
         self._wind(take, size + OVERHEAD, base)
         if written is not self._written:
             self._written = written
@@ -104,8 +107,10 @@ class Flight:
             for take in self._exact:
                 take.undo = None
             self._exact = []
-        if self._stage and key in self._stage.dials:
-            self.written_dials[key] = handle
+        # A replay runs the body of a loop, but none of fit()'s callbacks.
+        is_callbacks = self._label == FIT and state.here.phase == "fit" and not state.here.turn
+        if self._stage and (is_callbacks or key in self._stage.dials):
+            self.writes[key] = handle
         is_new = self.reels and key not in self.reels[-1]
         if (is_new or self._logged) and (resource := snapshot.behind(handle)):
             for take in self._logged:

@@ -61,10 +61,10 @@ class Reader:
         for index, resource in self._live.items():
             self._assign(index, resource, self.array(take["variables"][index]))
 
-    def set_dials(self, take: record.Take) -> None:
+    def repeat_writes(self, take: record.Take) -> None:
         for index, resource in self._live.items():
-            if (value := take["dials"].get(str(index))) is not None:
-                self._assign(index, resource, value)
+            if name := take["writes"].get(str(index)):
+                self._assign(index, resource, self.array(name))
 
     def changed(self, take: record.Take, stage: Stage | None, key: str, live: Any) -> Any:
         """What takes the place of an argument or a local."""

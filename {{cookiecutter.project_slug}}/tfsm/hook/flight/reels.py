@@ -48,7 +48,7 @@ class Take:
     after: int = -1
     age: int = 0
     used: Sequence[Resource] = ()
-    dials: Snapshot | None = None  # those that were written since the take before
+    writes: Snapshot | None = None  # since the take before, that a replay would not repeat
     entry: Callable[[], Entry | None] | None = None  # of a graph
     undo: Snapshot | None = None  # of a tape: all that has been written since it began
     clip: Callable[[], Clip | None] = lambda: None

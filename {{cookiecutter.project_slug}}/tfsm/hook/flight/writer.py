@@ -8,7 +8,6 @@ import math
 import os
 import time
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from ..debugger import values
 from ..replay import snapshot
 from ..replay.recorder import MB
 from ..replay.safety import Unrepeatable
-from ..replay.snapshot import Resource
+from ..replay.snapshot import Resource, Snapshot
 from ..shared import diagnostics, history, record, secrets, state
 from ..shared.findings import Reported
 from . import tensors, variables
@@ -164,7 +163,10 @@ class _Writer:
         found = {id(leaf): leaf for take in takes for leaf in tensors.leaves(take.inputs)}
         new = found.keys() - self._counted
         size = sum(snapshot.bytes_of(part) for key in new for part in tensors.parts(found[key]))
-        if (size := size + SLACK * len(takes) + _size_of(things or [])) > self._room:
+        size += sum(
+            SLACK + _size_of(take.writes.resources if take.writes else []) for take in takes
+        )
+        if (size := size + _size_of(things or [])) > self._room:
             return False
         self._room -= size
         self._counted |= new
@@ -172,9 +174,7 @@ class _Writer:
 
     def _describe(self, take: Take) -> record.Take:
         assert take.stage
-        index: Callable[[int], int] = [resource.key for resource in self._things].index
-        known = {resource.key for resource in self._things} if take.dials else ()
-        dials = [pair for pair in take.dials.pairs if pair[1].key in known] if take.dials else []
+        written = take.writes or Snapshot()
         return record.Take(
             step=take.step,
             epoch=take.epoch,
@@ -190,7 +190,11 @@ class _Writer:
                 )
                 for key, v in take.inputs.items()
             },
-            dials={str(index(resource.key)): _finite(float(value)) for value, resource in dials},
+            writes={
+                str(index): self._put(written.value(resource.key))
+                for index, resource in enumerate(self._things if take.writes else ())
+                if resource.key in written
+            },
             variables=[],
         )
 

@@ -52,7 +52,7 @@ class Take(TypedDict):
     label: str
     age: int  # how many takes its stage had had
     inputs: dict[str, Input]
-    dials: dict[str, Number]  # settings that were written since the take before, by their index
+    writes: dict[str, str]  # arrays of the variables that were set since the take before, by index
     variables: list[str]  # an array for each, if they were saved ahead of this take
 
 
@@ -112,11 +112,13 @@ def finding(manifest: Manifest) -> Reported:
     return Reported(found["rule"], found["step"], found["file"], found["line"], found["message"])
 
 
-def start(manifest: Manifest, from_step: int) -> int:
-    """The take with which a replay begins. A divergence began before its loss showed it."""
-    failing = manifest["takes"][manifest["failing"]]
-    is_enough = from_step >= failing["step"] and manifest["finding"]["rule"] != "divergence"
-    return manifest["failing"] if is_enough and failing["variables"] else 0
+def start(manifest: Manifest, from_step: int, is_edited: bool) -> int:
+    """The take with which a replay begins."""
+    failing, *later = manifest["takes"][manifest["failing"] :]
+    # A divergence began before its loss showed it, and a fix must have its effect there.
+    needs_lead = manifest["finding"]["rule"] == "divergence" and (is_edited or not later)
+    is_enough = failing["variables"] and from_step >= failing["step"] and not needs_lead
+    return manifest["failing"] if is_enough else 0
 
 
 def _is_whole(manifest: Manifest, members: set[str]) -> bool:
@@ -124,6 +126,7 @@ def _is_whole(manifest: Manifest, members: set[str]) -> bool:
     inputs = [given for take in takes for given in take["inputs"].values()]
     named = [name for given in inputs for parts in given["arrays"] for name in parts]
     named += [*manifest["history"].values(), *(n for take in takes for n in take["variables"])]
+    named += [name for take in takes for name in take["writes"].values()]
     return (
         0 <= manifest["failing"] < len(takes)
         and len(takes[0]["variables"]) == count

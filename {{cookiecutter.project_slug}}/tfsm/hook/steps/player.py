@@ -43,12 +43,15 @@ class Player:
             record.finding(manifest),
             manifest["takes"][manifest["failing"]],
         )
-        self._takes = manifest["takes"][record.start(manifest, self._from_step) :]
+        start = record.start(manifest, self._from_step, bool(state.job.edits))
+        self._takes = manifest["takes"][start:]
         self._stages: dict[int, Stage] = {}  # that the script has reached, by their number
         # For a stop at the failing step, should it not fail.
         self._scene: tuple[Snapshot, list[places.Place]] | None = None
         self._step: Step | None = None
-        state.change_job(from_step=NEVER)  # nothing stops in the script's own steps
+        # Nothing stops in the script's own steps, and a recorded NaN is not put down to the loss.
+        off = [] if self._finding.rule == "divergence" else ["divergence"]
+        state.change_job(from_step=NEVER, rules_off=off)
 
     def in_fit(self, batch: Any, take_step: Callable[[Any], Any]) -> Any:
         """Each fit() takes one step, which makes its variables. The recorded one then goes on."""
@@ -179,16 +182,16 @@ class Player:
         """So that an edited schedule sets the rate, and the record does not."""
         assert here.given
         callbacks = tf.nest.flatten(list(here.given.arguments.get("callbacks") or ()))
-        self._flight.written_dials.clear()
+        self._flight.writes.clear()
         for epoch in range(here.given.epoch + 1, last + 1):
             for callback in callbacks:
                 callback.on_epoch_begin(epoch, {})
-        self._reader.scripts_own = set(self._flight.written_dials)
+        self._reader.scripts_own = set(self._flight.writes)
 
     def _advance(self, inject: Callable[[record.Take], None] = lambda _: None) -> record.Take:
         self._note_step()
         take = self._takes.pop(0)
-        self._reader.set_dials(take)
+        self._reader.repeat_writes(take)
         self._clock.go_to(take["step"])
         inject(take)
         if take is self._failing and state.job.debugger and not state.job.edits:
