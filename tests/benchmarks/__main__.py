@@ -9,7 +9,7 @@ from benchmarks import measures
 from benchmarks.workbench import workbench
 
 MEASURES = ["click", "ways", "epoch", "mobilenet", "large", "pane", "round_trip", "scale"]
-MEASURES += ["generation"]
+MEASURES += ["generation", "recording", "replay"]
 OTHER_WAYS = ["free-pycharm", "pycharm-on-debugpy", "vs-code"]  # to attach takes a second click
 OPERATIONS = {"/": operator.truediv, "-": operator.sub}
 TARGETS = {
@@ -36,6 +36,13 @@ TARGETS = {
         for way in ("Debug", "early", "condition")
         if (kind, what) != ("eager", "MB")
     },
+    **{
+        f"{kind} {what}, recording / {kind} {what}, beside": target
+        for kind, unit in measures.RECORDED.items()
+        for what, target in ((unit, 1.05), ("MB", 1.15))
+    },
+    "replay of step 20000 / replay of step 2000": 1.1,
+    "replay of step 20000 / click to the first step": 1.5,
     "opening tfsm": 0.5,
     "evaluation, link - evaluation, direct": 0.005,
     "start-up, 10x / start-up, 1x": 1.1,

@@ -18,6 +18,7 @@ FIRST = (SCRIPT, "return parser.parse_known_args()")
 IDLE_PERCENT = 15
 TURNS = 6  # that are measured
 LARGE = ["dense", "embedding", "frozen", "eager"]
+RECORDED = dict.fromkeys([*LARGE, "small conv"], "step") | {"small dense": "epoch"}
 
 
 def await_idle_machine():
@@ -138,13 +139,53 @@ def large(bench):
     return _in_turns(bench, LARGE, "step")
 
 
-def _in_turns(bench, kinds, unit):
+def recording(bench):
+    project, samples = _project_with(bench, "turns.py"), {}
+    for kind, unit in RECORDED.items():
+        words = ["--", "--kind", kind, "--turns", "2", "--turn"]
+        with (
+            _bare(project, *words[1:], "0") as bare,
+            closing(project.tfsm("train", *words, "1")) as train,
+        ):
+            samples |= _take_turns({"beside": bare, "recording": train}, kind, unit, 2 * TURNS)
+    return samples
+
+
+def replay(bench):
+    project, samples = _project_with(bench, "late_nan.py"), {}
+    in_layer = [(SCRIPT, "# in a layer")]
+    samples["click to the first step"] = time_to_stop(
+        lambda: closing(project.click_debug(None, "--", "--bad", "9", breakpoints=in_layer))
+    )
+    for step in (2000, 20_000):
+        with closing(project.tfsm("train", "--", "--bad", str(step))) as run:
+            run.process.wait(600)
+            run.ends(0, f"at step {step}, ")
+        samples[f"replay of step {step}"] = time_to_stop(
+            lambda: closing(project.click_debug("Replay last failure"))
+        )
+    return samples
+
+
+def _take_turns(runs, kind, unit, count=TURNS):
     def turns(run):
         return [tuple(map(float, turn)) for turn in re.findall(r"Turn: (\S+) (\S+)\n", run.output)]
 
     def await_turns(run, count):
         wait_until(lambda: len(turns(run)) >= count, 90, explain=lambda: run.output)
 
+    for run in runs.values():
+        await_turns(run, 2)
+    warm, samples = {way: len(turns(run)) for way, run in runs.items()}, {}
+    for way, run in runs.items():
+        await_turns(run, warm[way] + count)
+        seconds, peaks = zip(*turns(run)[warm[way] :][:count], strict=True)
+        samples[f"{kind} {unit}, {way}"] = statistics.harmonic_mean(seconds)
+        samples[f"{kind} MB, {way}"] = peaks[-1]
+    return samples
+
+
+def _in_turns(bench, kinds, unit):
     plain, late, conditional = (_project_with(bench, "turns.py") for _ in range(3))
     in_layer, samples = (SCRIPT, "# in a layer"), {}
     for kind in kinds:
@@ -158,14 +199,7 @@ def _in_turns(bench, kinds, unit):
             ) as waiting,
         ):
             runs = {"bare": bare, "Debug": debugged, "early": early, "condition": waiting}
-            for run in runs.values():
-                await_turns(run, 2)
-            warm = {way: len(turns(run)) for way, run in runs.items()}
-            for way, run in runs.items():
-                await_turns(run, warm[way] + TURNS)
-                seconds, peaks = zip(*turns(run)[warm[way] :][:TURNS], strict=True)
-                samples[f"{kind} {unit}, {way}"] = statistics.harmonic_mean(seconds)
-                samples[f"{kind} MB, {way}"] = peaks[-1]
+            samples |= _take_turns(runs, kind, unit)
     return samples
 
 

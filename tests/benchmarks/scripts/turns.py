@@ -17,8 +17,9 @@ import tensorflow as tf
 parser = argparse.ArgumentParser()
 parser.add_argument("--kind")
 parser.add_argument("--turn", type=int, default=0)
+parser.add_argument("--turns", type=int, default=4)
 args = parser.parse_known_args()[0]
-KIND, BATCH, TURNS, TURN_SECONDS = args.kind, 32, 4, 2
+KIND, BATCH, TURNS, TURN_SECONDS = args.kind, 32, args.turns, 2
 ends, budgets = [], []
 
 
