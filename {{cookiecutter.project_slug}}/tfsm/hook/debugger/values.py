@@ -60,6 +60,18 @@ def flaw(value: Any) -> str:
     return "" if np.isfinite(array).all() else "NaN" if np.isnan(array).any() else "Inf"
 
 
+def any_flaw(tensors: Iterable[Any]) -> bool:
+    """The same for an eager step's gradients, in as few calls as can be."""
+    for tensor in tensors:
+        is_plain = isinstance(tensor, tf.Tensor) and tensor.dtype is tf.float32
+        if is_plain and "CPU" in tensor.device and (view := memoryview(tensor)).nbytes < 2**20:
+            if not np.isfinite(view).all():
+                return True
+        elif flaw(tensor):
+            return True
+    return False
+
+
 def leaves(structure: Any) -> list[Any]:
     """The tensors in a result, also those of each replica and of a sparse gradient."""
     if isinstance(structure, tf.Tensor):

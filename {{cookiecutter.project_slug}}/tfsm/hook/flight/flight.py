@@ -12,9 +12,10 @@ from ..replay.recorder import MB, Budget
 from ..replay.snapshot import SMALL, Resource, Snapshot
 from ..shared import diagnostics, state
 from . import variables
-from .reels import FIT, REEL_BYTES, Clip, Inputs, Reel, Site, Stage, Take
+from .reels import FIT, Clip, Inputs, Reel, Site, Stage, Take
 
 TIME_SHARE = 0.005  # for the snapshots of an eager loop
+KEPT_REELS = 16 * MB
 OVERHEAD = 4000  # bytes that a take holds besides its batch
 
 
@@ -31,11 +32,13 @@ class Flight:
         self._by_site: dict[Site, Stage] = {}  # the latest at each
         self._stage: Stage | None = None
         self._label = ""
+        self._is_plain_loop = state.job.only_records and not state.job.debugger  # with no graph
         self._kept: weakref.WeakSet[Reel] = weakref.WeakSet()  # with those of the clips
         self._clips: list[Callable[[], Clip | None]] = []
         self._logged: list[Take] = []  # each write goes into their `undo`
         self._exact: list[Take] = []  # the next write ends their `undo`
         self._written: object = None  # by the latest graph
+        self._routine: set[int] = set()
         self._budget = Budget(share=TIME_SHARE)
 
     def stage_at(self, site: Site) -> Stage | None:
@@ -55,8 +58,9 @@ class Flight:
             self._exact.append(take)
 
     def end_step(self) -> None:
-        self._exact += self._logged
-        self._logged = []
+        """Tapes that train nothing must not pile up."""
+        self._forget_undo()
+        self._exact, self._logged = self._logged, []
 
     def confirm(
         self,
@@ -81,7 +85,10 @@ class Flight:
             stage.latest = take
         if stage is not self._stage and (not take.age or FIT in (take.label, self._label)):
             self.reels = []  # a replay cannot go from one to the other
+        if stage is not self._stage or not self.reels:
+            self._routine.clear()
         self._stage, self._label = stage, take.label
+        self._is_plain_loop = self._is_plain_loop and not take.entry
         if self.writes:
             writes, self.writes = list(filter(None, map(snapshot.behind, self.writes.values()))), {}
             take.writes = Snapshot(resource for resource in writes if resource.size <= SMALL)
@@ -100,13 +107,14 @@ class Flight:
         self._clips.append(take.clip)
         return clip
 
+    def is_routine(self, handle: Any) -> bool:
+        """An eager update of a weight that no snapshot is waiting for, in a run with no stops."""
+        return id(handle) in self._routine and not (self._logged or self._exact)
+
     def on_write(self, handle: Any) -> None:
         """Ahead of any write, other than by a step's graph."""
         key = id(handle)
-        if self._exact:
-            for take in self._exact:
-                take.undo = None
-            self._exact = []
+        self._forget_undo()
         # A replay runs the body of a loop, but none of fit()'s callbacks.
         is_callbacks = self._label == FIT and state.here.phase == "fit" and not state.here.turn
         if self._stage and (is_callbacks or key in self._stage.dials):
@@ -118,9 +126,15 @@ class Flight:
             if is_new:
                 with self._budget.spending(pause=0):
                     self._before_write(resource)
+        if self._is_plain_loop and self.reels and key not in self.writes:
+            self._routine.add(key)
 
     def clear(self) -> None:
         self.reels, self.latest, self._written, self._logged = [], None, None, []
+
+    def _forget_undo(self) -> None:
+        while self._exact:
+            self._exact.pop().undo = None
 
     def _forget(self, stage: Stage) -> None:
         if self._stage is stage:
@@ -156,9 +170,10 @@ class Flight:
             if base is not None or is_affordable or not take.age:
                 self._kept.add(reel := Reel(take.undo if base is None else base))
                 self.reels, self._written = [*self.reels[-1:], reel], None
+                self._routine.clear()
         if self.reels:
             self.reels[-1].add(take, size)
-            if self.reels[0].has_gap or self.reels[0].size + self.reels[-1].size > 4 * REEL_BYTES:
+            if self.reels[0].has_gap or self.reels[0].size + self.reels[-1].size > KEPT_REELS:
                 del self.reels[:-1]
         if self._clips:
             self._clips = [reference for reference in self._clips if reference()]

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from ..replay.recorder import Entry
     from .flight import Flight
 
-REEL_TAKES, REEL_BYTES = 50, 8 * MB  # a fuller reel ends at the next snapshot
+REEL_TAKES, REEL_BYTES = 50, 4 * MB  # a fuller reel ends at the next snapshot
 IN_MEMORY = 8 * MB  # of a reel's own values. The rest go to disk.
-LATER_TAKES, LATER_BYTES = 1000, 32 * MB  # after a takeoff
+LATER_TAKES, LATER_BYTES = 1000, 16 * MB  # after a takeoff
 FIT = "fit"
 Site = tuple[object, ...]  # a label, and the user's lines that have led to it
 Inputs = dict[str, Any]  # see steps/inputs.py

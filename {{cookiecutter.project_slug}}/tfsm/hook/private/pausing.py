@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import FunctionType
 from typing import Any, TypeVar
 
 from ..shared import state
@@ -50,9 +51,9 @@ def untraced_if_idle() -> AbstractContextManager[None]:
 
 def is_pointless() -> bool:
     """Nothing traces this thread as it is."""
-    if not state.job.runs_aside:
-        return True
-    return (pydevd_monitoring.is_on() or not state.job.debugger) and not sys.getprofile()
+    if not state.job.debugger:  # a profiler of the script's own must see all
+        return not (state.here.trace and isinstance(sys.getprofile(), FunctionType))
+    return pydevd_monitoring.is_on() and not sys.getprofile()
 
 
 def is_idle() -> bool:

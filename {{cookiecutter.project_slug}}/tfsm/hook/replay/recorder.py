@@ -29,8 +29,9 @@ if TYPE_CHECKING:
 MB = 2**20
 CHEAP = 1 * MB  # weights that a loop of the user's has checked at each step, whatever the time
 IN_MEMORY = 32 * MB  # a greater snapshot goes to disk
+MEASURED_BATCH = 7  # each seventh, and so all of a step's calls in turn
 SCALAR = 8  # bytes
-KEPT_BATCHES = 64 * MB
+FEW_BATCHES, KEPT_BATCHES = 4 * MB, 64 * MB
 TIME_SHARE, RECORDING_SHARE = 0.025, 0.01
 SHORTEST_PAUSE = 0.05  # seconds between two chores. Quick steps are as quickly run again.
 BYTES_A_SECOND = 1e9  # for the copy that a snapshot in memory leaves to the next write
@@ -117,9 +118,11 @@ class Journal:
         self.written: dict[int, Resource] = {}
         self.last_used: list[Resource] | None = None
         self.size = 0  # of the batches and outside writes
+        self.weight = 0  # of its snapshot, in which a small variable counts as SMALL
         self.checked = 0  # how many entries the guard has seen the weights after
         self.closed = ""  # why no later call can be reached from this snapshot
         self.lost = ""  # why none at all can
+        self._batch_size = 0
         self.rewound_to: Entry | None = None
         self._dirty: dict[int, Resource] = {}
 
@@ -140,7 +143,9 @@ class Journal:
 
     def append(self, call: Call, step: int, batch: Any) -> Entry:
         dirty, self._dirty = list(self._dirty.values()), {}
-        size = sum(map(snapshot.bytes_of, call.inputs))
+        if not len(self.entries) % MEASURED_BATCH:
+            self._batch_size = sum(map(snapshot.bytes_of, call.inputs))
+        size = self._batch_size
         if problem := self.closed or self.lost:
             return Entry(self, call, step, batch, Snapshot(), problem=problem, size=size)
         self.entries.append(entry := Entry(self, call, step, batch, Snapshot(dirty), size=size))
@@ -180,6 +185,8 @@ class Recorder(threading.local):
         journal = self.journal
         if not journal or self._budget.allows():
             return True
+        if journal.size > FEW_BATCHES and journal.size > 4 * journal.weight:
+            return True  # a snapshot is little beside the making of those batches
         if journal.size > KEPT_BATCHES:
             if not state.job.only_records or self._budget.allows(on_credit=1):
                 return True
@@ -210,6 +217,7 @@ class Recorder(threading.local):
             new = [resource for resource in written if resource.key not in journal.base]
             if new and not (journal.closed or journal.lost):
                 self._save(journal, new)
+            journal.weight += sum(max(resource.size, SMALL) for resource in new)
             journal.used.update((resource.key, resource) for resource in used)
             journal.written.update((resource.key, resource) for resource in written)
         for other in list(self._all) if len(self._all) > 1 else ():

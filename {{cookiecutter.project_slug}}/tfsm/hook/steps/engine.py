@@ -32,6 +32,7 @@ class Engine:
         self.clock, self.watch = Clock(on_reaching_from_step), Watch()
         self.updates = Updates(self.watch.on_nan)
         takes = Takes()
+        self._flight = takes.flight
         self.graphs = Graphs(self.clock, self.updates, self.watch, takes)
         self.tapes = Tapes(self.clock, self.updates, self.watch, takes)
         self._player: Player | None = None
@@ -64,14 +65,16 @@ class Engine:
                 with feature("the history of the learning rate"):
                     taps.install_in(keras)
                 with feature("the rules on layers and metrics"):
-                    evidence.note_layers_of(keras)
+                    if not state.job.only_records or state.job.debugger:
+                        evidence.note_layers_of(keras)
                     made.install_in(keras)
                     roles.install_in(keras)
                 if state.job.runs_aside:
                     with feature("untraced layers"):
                         stock.install_in(keras)
-                with feature("checking a model's own calls"):
-                    self.graphs.inference.install_in(keras)
+                if not state.job.only_records:
+                    with feature("checking a model's own calls"):
+                        self.graphs.inference.install_in(keras)
 
     def view(self) -> view.TrainingStep | None:
         return view.of(self.clock)
@@ -109,7 +112,7 @@ class Engine:
 
     def _write(self, original: Any, /, *arguments: Any, **keywords: Any) -> Any:
         handle = arguments[0] if arguments else keywords.get("resource", keywords.get("ref"))
-        if tf.executing_eagerly():
+        if not self._flight.is_routine(handle) and tf.executing_eagerly():
             with failsafe:
                 self._before_write(handle)
             if state.guarding and state.job.on_nan and not (state.here.aside or state.here.muted):

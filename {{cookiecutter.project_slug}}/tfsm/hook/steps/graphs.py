@@ -200,7 +200,9 @@ class Graphs:
         is_new = journal.last_used is None
         step.entry = entry = self._recorder.record(journal, call, step.number, step.batch)
         if take := step.take:
-            entry.take, take.entry = take, weakref.ref(entry)
+            entry.take = take
+            if not take.stage and take.undo is None:
+                take.entry = weakref.ref(entry)
             base = journal.base if is_new and not journal.lost else None
             owner = call.trace.training
             take.flight.confirm(take, step.number, entry.size, used, written, base, owner)

@@ -57,9 +57,11 @@ class Takes:
         return self.flight.begin(tape_site(frames), _of_loops(frames, given), is_eager=True)
 
     def _of_fit(self, is_eager: bool) -> Take | None:
-        """Only the first of a batch's calls and tapes is one."""
-        if here.turn is self._turn or not here.given:
+        """All of a batch's calls and tapes share one."""
+        if not (here.turn and here.given):  # a callback's
             return None
+        if here.turn is self._turn:
+            return self.flight.latest
         self._turn = here.turn
         if self._fit[0] is not here.given.token:
             self._fit = here.given.token, site(FIT, user_frames())

@@ -39,7 +39,9 @@ def undone(value: Any) -> Any:
 
 def as_number(loss: Any) -> float | None:
     """The mean of an eager step's loss, if it has one."""
-    array = values.floats(undone(loss))
+    if getattr(loss := undone(loss), "ndim", None) == 0:
+        return float(loss)
+    array = values.floats(loss)
     return float(array.mean() if array.ndim else array) if array.size else None
 
 

@@ -92,9 +92,11 @@ class Tapes:
         if self._clock.number_at(position) > self._clock.counted:
             block.read = self._updates.check()
             self._takes.flight.end_step()
-        batch = here.batch if here.batch is not None else _arrays(caller)
         known = block.step.variables if block.step else []
         take = None if here.turn and here.phase != "fit" else self._takes.of_tape(caller)
+        if (batch := here.batch) is None:
+            is_unseen = take and state.job.only_records and not state.job.debugger
+            batch = take.inputs if take and is_unseen else _arrays(caller)
         block.earlier = block.step.take.inputs if block.step and block.step.take else {}
         block.step, block.usable = Step(batch, position=position, take=take), []
         block.has_trained = block.is_saved = False
@@ -195,7 +197,11 @@ class Tapes:
                 self._clock.confirm(step)
             with state.setting(evidence=None, shown=step), guard.failsafe:
                 pausing.call_untraced(self._watch_step, step, [variable for _, variable in every])
+                if state.guarding and state.job.only_records:
+                    self._gather_if_flawed(step, tf.nest.flatten(target), pairs)
                 self.check(tf.nest.flatten(target), pairs)
+                if step.take and not block.is_saved:
+                    step.take.flight.pass_over(step.take)
         return gradients
 
     def _watch_step(self, step: Step, variables: list[Any]) -> None:
@@ -217,18 +223,18 @@ class Tapes:
         self._watch.note(training, step, reading)
         self._watch.before_update(training, step)
 
+    def _gather_if_flawed(self, step: Step, losses: list[Any], gradients: values.Pairs) -> None:
+        """A run that only records has no ops to show, and no use for a sound step."""
+        self._block.evidence = None
+        if values.any_flaw([*losses, *[gradient for gradient, _ in gradients]]):
+            self._block.evidence = evidence = Evidence(step.batch)
+            evidence.add_gradients(losses, gradients)
+
     def check(self, losses: list[Any], gradients: values.Pairs) -> None:
         block = self._block
         read, block.read = block.read, None
-        if state.guarding and state.job.only_records and block.step:
-            flawed = any(map(values.flaw, losses)) or any(values.flaw(g) for g, _ in gradients)
-            block.evidence = Evidence(block.step.batch) if flawed else block.evidence
-            if flawed and block.evidence:
-                block.evidence.add_gradients(losses, gradients)
-            elif not block.is_saved:
-                return self._pass_over()
         if not (state.guarding and (evidence := block.evidence)):
-            return self._pass_over()
+            return
         with state.setting(evidence=None):
             evidence.step, evidence.outputs = state.step_number, losses
             if has_flawed_loss := any(map(values.flaw, losses)):
@@ -245,17 +251,11 @@ class Tapes:
             if block.is_saved:
                 (before := read or Snapshot()).add(weights)
                 self._updates.expect(evidence, weights, before, block.step)
-                return None
-            self._pass_over()
+                return
             dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
             self._updates.expect(evidence, snapshot.resources(dense), Snapshot(), block.step)
             if not (block.usable or self._watch.is_waiting):
                 evidence.forget_ops()
-        return None
-
-    def _pass_over(self) -> None:
-        if self._block.step and (take := self._block.step.take):
-            take.flight.pass_over(take)
 
 
 def _arrays(frame: FrameType) -> dict[str, Any]:

@@ -92,7 +92,7 @@ def always_eager() -> bool:
 
 def wants_eager(graph: Any, step: int) -> bool:
     """For a breakpoint, or for --eager."""
-    trace = traces.of(graph)
+    trace = traces.of(graph) if state.job.debugger or state.job.eager else None
     if step < state.job.from_step or not trace:
         return False
     if always_eager():

@@ -30,23 +30,37 @@ class _Gradients:
 
 def install() -> None:
     tf_private.around_custom_gradients(_note_gradient)
-    patches.wrap(tf.GradientTape, "gradient", _differentiate)
+    patches.wrap(tf.GradientTape, "gradient", _when_traced(_differentiate))
 
 
 def install_in(keras: Any) -> None:
     optimizer = keras.optimizers.Optimizer
     for kind in (keras.layers.Layer, keras.losses.Loss):
-        patches.wrap(kind, "__call__", functools.partial(pausing.call_untraced, _call))
+        patches.wrap(kind, "__call__", _when_traced(pausing.call_untraced, _call))
+    if hasattr(optimizer, "apply"):
+        patches.wrap(optimizer, "apply", _when_traced(pausing.call_untraced, _apply))
+    else:
+        patches.wrap(optimizer, "apply_gradients", _apply_pairs, "self grads_and_vars")
+    if not state.job.debugger:
+        return
     for name in ("on_train_batch_begin", "on_train_batch_end"):
         callbacks = functools.partial(pausing.call_untraced, _call_back)
         patches.wrap(keras.callbacks.CallbackList, name, callbacks)
     for name in ("assign", "assign_add", "assign_sub") if hasattr(keras, "Variable") else ():
         patches.wrap(keras.Variable, name, pausing.call_untraced)
     keras_private.around_log_conversion(keras, pausing.call_untraced)
-    if hasattr(optimizer, "apply"):
-        patches.wrap(optimizer, "apply", functools.partial(pausing.call_untraced, _apply))
-    else:
-        patches.wrap(optimizer, "apply_gradients", _apply_pairs, "self grads_and_vars")
+
+
+def _when_traced(function: patches.Wrapper, *first: Any) -> patches.Wrapper:
+    """With no debugger, Python is watched only while a graph is being made."""
+    wrapper, here = functools.partial(function, *first), state.here
+
+    def in_graph(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if here.trace:
+            return wrapper(original, *arguments, **keywords)
+        return original(*arguments, **keywords)
+
+    return wrapper if state.job.debugger else in_graph
 
 
 def is_stock(thing: object) -> bool:

@@ -163,12 +163,13 @@ def _noting(trace: Trace) -> Iterator[Trace]:
                 seen.add(id(code))
 
     earlier = sys.getprofile()
-    if state.job.runs_aside:
+    notes = state.job.runs_aside and (not earlier or callable(earlier))  # cProfile's is not
+    if notes:
         sys.setprofile(profile)
     try:
         yield trace
     finally:
-        if state.job.runs_aside:
+        if notes:
             sys.setprofile(earlier)
 
 
