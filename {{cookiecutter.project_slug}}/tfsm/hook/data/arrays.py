@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..debugger import places, values
+from ..tracing.shortcut import Shortcut
 
 DATA_ARGUMENTS = ("x", "y", "sample_weight", "validation_data")
 CHUNK_VALUES = 2**22  # compared at once
@@ -25,6 +26,7 @@ class Given:
     outer: Given | None = None  # fit()'s, during validation
     epoch: int = 0
     token: object = field(default_factory=object)  # stands for it, and holds no data
+    shortcut: Shortcut = field(default_factory=Shortcut)
 
     @classmethod
     def to(cls, method: Any, rest: Any, named: Any, outer: Given | None) -> Given:

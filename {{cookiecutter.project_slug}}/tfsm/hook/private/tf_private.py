@@ -41,6 +41,7 @@ def around_functions(call: Wrapper, execute: Wrapper, trace: Wrapper, rewrite: W
     functions = "eager.polymorphic_function"
     concrete = _module(f"{functions}.concrete_function").ConcreteFunction
     _probe(_module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
+    _probe(tf.Tensor, "_shape_tuple")
     _probe(_module(_DEPENDENCIES), "get_read_only_resource_input_indices_graph")
     wrap(_module(f"{functions}.polymorphic_function").Function, "__call__", call)
     wrap(concrete, "_call_flat", execute, "self tensor_inputs captured_inputs")
@@ -81,6 +82,11 @@ def forget_traces(function: Any) -> None:
 
 def execute(concrete: Any, inputs: list[Any]) -> Any:
     return concrete._call_flat(inputs, captured_inputs=concrete.captured_inputs)
+
+
+def signature(flat: list[Any]) -> list[object]:
+    """Of a call's arguments. With any that is no tensor, it equals no other."""
+    return [(t.dtype, t._shape_tuple()) if isinstance(t, tf.Tensor) else object() for t in flat]
 
 
 def uses_xla(function: Any) -> bool:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..replay.rerun import Aside
     from ..steps.counting import Step
     from ..tracing.functions import Call
+    from ..tracing.shortcut import Shortcut
     from ..tracing.traces import Trace
 
 TOOL = os.path.abspath(os.path.join(__file__, "..", "..", "..")) + os.sep  # the folder tfsm/
@@ -59,6 +60,7 @@ class _Here(threading.local):
     batch: Any = None  # that Keras has pulled
     finding: Reported | None = None  # that this thread has stopped for
     taps: bool | None = None  # the graph that is being traced may note its loss and rate
+    shortcut: Shortcut | None = None  # to the graph of the step that fit() is taking
     in_xla: bool = False  # that graph is to be compiled
     turn: object = None  # stands for one batch of fit(), or one run of all replicas
 

@@ -115,17 +115,13 @@ def _make(
     return getattr(model, name)
 
 
-def _take_step(on_batch: Callable[[Any], Any], batch: Any) -> Any:
-    with state.setting(batch=batch, turn=object() if here.phase == "fit" else None):
-        return on_batch(batch)
-
-
 class _Stepwise:
     """Stands in for Keras's function of an iterator."""
 
     def __init__(self, model: Any, function: Any, drive: Drive | None = None) -> None:
         self._model, self._function, self._drive = model, function, drive
         self._on_batch = keras_private.on_batch(function, keras_private.steps_per_call(model))
+        self._is_eager = model.run_eagerly
         self._pulls_in_graph = keras_private.pulls_in_graph(model, function)
         self._traced: list[tuple[Any, Callable[[Any], Any]]] = []  # each with the dataset's shapes
 
@@ -146,9 +142,16 @@ class _Stepwise:
             if here.phase == "evaluate" and here.shown:
                 here.shown.batch = batch
             if self._drive and here.phase == "fit":
-                return self._drive(batch, functools.partial(_take_step, on_batch))
-            logs = _take_step(on_batch, batch)
+                return self._drive(batch, functools.partial(self._take_step, on_batch))
+            logs = self._take_step(on_batch, batch)
         return logs
+
+    def _take_step(self, on_batch: Callable[[Any], Any], batch: Any) -> Any:
+        given = here.given if here.phase == "fit" else None
+        is_fixed = not (state.job.debugger or self._is_eager)  # an edit at a stop retraces
+        shortcut = given.shortcut if given and is_fixed else None
+        with state.setting(batch=batch, turn=given and object(), shortcut=shortcut):
+            return on_batch(batch)
 
     def _for_shapes_of(self, iterator: Any) -> Callable[[Any], Any]:
         """Trace as often as Keras would, since each trace freezes Python's values anew."""

@@ -38,6 +38,7 @@ class Call:
     inputs: list[Any] = field(default_factory=list)  # the tensors that are not captured
     captured: list[Any] = field(default_factory=list)
     run_graph: Callable[[], Any] = lambda: None
+    concrete: Any = None
 
     @classmethod
     def of_python(cls, function: Any, arguments: Any, keywords: Any, trace: Trace | None) -> Call:
@@ -146,7 +147,10 @@ def _call(
         arguments, keywords = call.arguments, call.keywords
     try:
         with state.setting(call=call):
-            result = original(function, *arguments, **keywords)
+            if eager and here.shortcut and not (here.in_step or here.muted):
+                result = here.shortcut.run(call, original)
+            else:
+                result = original(function, *arguments, **keywords)
     except Exception:
         if eager and call.graph is None and call.can_run_eagerly and not here.muted:
             engine.tracing_failed(call)
@@ -173,7 +177,7 @@ def _execute(
             here.trace.include(trace)
         return run()
     call = here.call if here.call and here.call.graph is None else Call(None, (), {})
-    call.trace, call.graph = trace, graph
+    call.trace, call.graph, call.concrete = trace, graph, concrete
     call.run_graph = (lambda: trace.untapped(run())) if trace.taps else run
     call.inputs, call.captured = list(tensor_inputs), list(captured_inputs)
     with state.setting(call=None):
