@@ -20,13 +20,20 @@ demo: .venv/ready
 	@echo "A model that does not learn. This check is meant to fail too. Open its report in a browser:"
 	! $(RUN) $(DEMO)/tfsm train --target process --check --script training/no_learning.py
 	@grep -l unscaled-inputs $(DEMO)/output/*/report.html
+	cp docs/examples/late_nan.py $(DEMO)/training
+	@echo "A late NaN is recorded. Its replay is meant to fail, and to pass once the layer is mended:"
+	$(RUN) $(DEMO)/tfsm train --target process --script training/late_nan.py
+	! $(RUN) $(DEMO)/tfsm train --target process --replay last
+	sed 's|/ deviation|/ (deviation + 1e-6)|' docs/examples/late_nan.py >$(DEMO)/training/late_nan.py
+	$(RUN) $(DEMO)/tfsm train --target process --replay last
 
 # The tests would build these themselves. CI has them built while it does something else.
 images: .venv/ready
 	$(WITH_STAND_INS) -m stand_ins.images
 
+# On two cores too: a container's test spends much of its time waiting.
 test: .venv/ready
-	$(RUN) -B -m pytest -n 2 $(OPTIONS)
+	$(RUN) -B -m pytest -n 3 $(OPTIONS)
 
 test-fast: .venv/ready
 	$(RUN) -B -m pytest -n 2 -m "not slow" $(OPTIONS)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import tarfile
@@ -12,8 +13,8 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from stand_ins.file_server import counting
-from stand_ins.hook_run import SCRIPTS
-from stand_ins.launch import Launch, wait_until
+from stand_ins.hook_run import EXAMPLES, SCRIPTS
+from stand_ins.launch import Launch, line_of, wait_until
 from tfsm.engine import docker
 from tfsm.project import settings, training_image
 from tfsm.targets.cloud.watch import LOG_GROUP
@@ -67,7 +68,7 @@ def hold_jobs(monkeypatch):
     return state
 
 
-def play_sagemaker(client, job, folder, image):
+def play_sagemaker(client, job, folder, image, status=0):
     """Fetch the job's channels, and run its entry point on them in a real container."""
     channels = {}
     for channel in job["InputDataConfig"]:
@@ -97,7 +98,7 @@ def play_sagemaker(client, job, folder, image):
     command += [f"--env=TRAINING_JOB_NAME={job['TrainingJobName']}", image]
     return (
         Launch([*command, *algorithm["ContainerEntrypoint"], *algorithm["ContainerArguments"]])
-        .ends(0)
+        .ends(status)
         .output
     )
 
@@ -162,9 +163,49 @@ def test_ctrl_c_says_how_to_stop_the_job(project, client, monkeypatch):
     run.ends(130, f"stop-training-job --region {REGION} --training-job-name {name}")
 
 
-def test_a_failed_job_gives_its_reason(project, client, monkeypatch):
-    hold_jobs(monkeypatch).update(TrainingJobStatus="Failed", FailureReason="AlgorithmError")
-    project.tfsm("submit", "--yes").ends(1, "ended as Failed: AlgorithmError")
+def test_submit_fail_fetch_replay_and_fix(docked, client, image, tmp_path, monkeypatch):
+    state, s3 = hold_jobs(monkeypatch), client("s3")
+    s3.create_bucket(Bucket="rows", CreateBucketConfiguration={"LocationConstraint": REGION})
+    s3.upload_file(str(docked / "data/mnist.npz"), "rows", "train/mnist.npz")
+    docked.set(train='"s3://rows/train"')
+    prelude = "open(os.environ['TFSM_CHECKPOINT_DIR'] + '/one', 'w').close()\nimages[3210]"
+    text = (EXAMPLES / "late_nan.py").read_text().replace("images[3210]", prelude)
+    script = docked.use_script(
+        "import os\nos.makedirs('/opt/ml/checkpoints', exist_ok=True)\n" + text
+    )
+    line = line_of(script, "return (images - mean)")
+    run = docked.tfsm("submit", "--yes", "--check", "--image", "sagemaker")
+    job = the_job(client)
+    name = job["TrainingJobName"]
+    docked.tfsm("debug", "--replay", name).ends(1, "is still running")
+
+    printed = play_sagemaker(client, job, tmp_path / "ml", image, status=1)
+    reason = (tmp_path / "ml/output/failure").read_text()
+    assert reason.startswith(f"NaN reached the loss at step 402, at training/mnist_tf2.py:{line}.")
+    assert f"tfsm debug --replay {name}\n" in printed
+    with tarfile.open(tmp_path / "output.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "ml/output/data", ".")
+    address = job["ModelArtifacts"]["S3ModelArtifacts"].replace("model.tar", "output.tar")
+    s3.upload_file(str(tmp_path / "output.tar.gz"), *address[5:].split("/", 1))
+    state.update(TrainingJobStatus="Failed", FailureReason=reason)
+    run.ends(1, f"ended as Failed: {reason}")
+    [finding] = json.loads((docked.outputs()[0] / "findings.json").read_bytes())
+    assert (finding["rule"], finding["line"]) == ("nan", line)
+    shutil.rmtree(docked / ".tfsm/s3")  # as if the laptop had been closed
+
+    opened = docked.click_debug("Replay last failure")
+    stop = opened.next_stop()
+    assert (stop.file, stop.line) == (script, line), opened.output
+    assert stop.evaluate("tfsm.step, float(deviation[2, 0, 0])") == "(402, 0.0)"
+    stop.resume()
+    opened.ends(1, "The failure is still there")
+    for text in ("100%|", "train (1 files, 8", "Taking data/ as the sample"):
+        assert text in opened.output
+    docked.edit(script, "/ deviation", "/ (deviation + 1e-6)")
+    mended = docked.tfsm("train", "--replay", name, "--yes").ends(0, "Fetching s3://rows/train")
+    assert "Changed since the record: training/mnist_tf2.py." in mended.output
+    assert "The failure is gone" in mended.output.splitlines()[-1]
+    assert not (docked / "checkpoints/one").exists()
 
 
 def test_nothing_is_spent_without_a_yes(project, client):

@@ -39,7 +39,7 @@ def test_real_values_a_nan_and_an_uncaught_error(docked, click):
     check_every_feature(click(breakpoints=[(SCRIPT, "tf.sqrt(")]), script)
 
 
-@pytest.mark.parametrize("way", [way for way in WAYS if way != "debug-server"])
+@OWN_SESSIONS
 def test_a_library_on_the_second_host_through_a_linked_folder(docked, click):
     docked.folder.symlink_to(docked.folder.rename(docked.folder.with_name("Real one")))
     library = docked.write("Shared/tools.py", "def triple(n):\n    return n * 3  # here")
@@ -53,7 +53,7 @@ def test_a_library_on_the_second_host_through_a_linked_folder(docked, click):
     run.ends(0)
 
 
-@pytest.mark.parametrize("way", ["free-pycharm", "pycharm-on-debugpy", "vs-code"])
+@OWN_SESSIONS
 @pytest.mark.parametrize("ending", ["stop", "gone"])
 def test_stop_and_an_ide_that_goes_away(docked, click, way, ending):
     docked.use_script(WAITS.replace("signal.signal(", "(") + "print('Ran on')")
@@ -107,6 +107,14 @@ def test_a_condition_and_a_logpoint_in_vs_code(docked):
     run = docked.press_f5("--", "--epochs", "1", breakpoints=[in_layer, in_main])
     assert [stop.function for stop in run.stops()] == ["main"]
     assert re.findall(r"Log: (\d+)", run.ends(0).output) == ["200", "300"]
+
+
+def test_replay_last_failure_in_vs_code(docked):
+    script = docked.use_script((EXAMPLES / "late_nan.py").read_text())
+    docked.tfsm("train", "--target", "process").ends(0, "tfsm debug --replay ")
+    stop = docked.press_f5(number=2).next_stop()
+    assert (stop.file, stop.line) == (script, line_of(script, "return (images - mean)"))
+    assert stop.evaluate("tfsm.step") == "402"
 
 
 def test_stop_on_the_containers_session_alone(docked):

@@ -19,13 +19,13 @@ HAS_THE_ZERO = "float(x[3, 1]) == 0"
 # The rule, the step, the line, and what is true at the stop.
 FAILURES = {
     "fit": ("nan", 120, "log", HAS_THE_ZERO),
-    "second_fit": ("nan", 150, "log", HAS_THE_ZERO),
     "loop_gradient": ("nan", 120, "root", HAS_THE_ZERO),
-    "graph_loop": ("nan", 120, "log", HAS_THE_ZERO),
-    "graph_error": ("error", 120, "gather", "int(index[3]) == 5"),
     "diverges": ("divergence", 122, "diverges", "tfsm.history['learning_rate'][-1] == 1"),
 }
 ON_ONE_VERSION = {
+    "second_fit": ("nan", 150, "log", HAS_THE_ZERO),
+    "graph_loop": ("nan", 120, "log", HAS_THE_ZERO),
+    "graph_error": ("error", 120, "gather", "int(index[3]) == 5"),
     "xla": ("nan", 120, "log", HAS_THE_ZERO),
     "xla_loop": ("nan", 120, "log", HAS_THE_ZERO),
     "several_steps_a_call": ("nan", 120, "log", HAS_THE_ZERO),
@@ -38,6 +38,7 @@ ON_ONE_VERSION = {
     "words": ("nan", 120, "words", "float(lengths[3, 0]) == 0"),
     "python_error": ("error", 120, "raise", HAS_THE_ZERO),
     "tracing_error": ("short-batch", 120, "reshape", "len(x) == 7"),
+    "first_trace_error": ("no-gradient", 1, "round", "len(v) == ROWS"),
     "diverges_at_once": ("divergence", 2, "update", "tfsm.history['loss'][0] > 0"),
 }
 
@@ -89,13 +90,13 @@ def check(folder, scenario, expected, tensorflow):
 
 @pytest.mark.parametrize("scenario", FAILURES)
 def test_a_failure_opens_on_its_line_and_a_fix_shows(tmp_path, tensorflow, scenario):
-    opened = check(tmp_path, scenario, FAILURES[scenario], tensorflow)
-    assert scenario != "second_fit" or "Epochs of the first: 1\n" in opened.output
+    check(tmp_path, scenario, FAILURES[scenario], tensorflow)
 
 
 @pytest.mark.parametrize("scenario", ON_ONE_VERSION)
 def test_so_does_one_in_any_other_kind_of_step(tmp_path, scenario):
-    check(tmp_path, scenario, ON_ONE_VERSION[scenario], "2.21")
+    opened = check(tmp_path, scenario, ON_ONE_VERSION[scenario], "2.21")
+    assert scenario != "second_fit" or "Epochs of the first: 1\n" in opened.output
 
 
 @pytest.mark.parametrize("scenario", ["fit", "loop"])
@@ -207,3 +208,8 @@ def test_a_cloud_jobs_reason_is_its_finding(tmp_path):
     reason = f"The step failed at step 120, at recorded.py:{line}. indices[3] = 5 is not in [0, 2)."
     assert (tmp_path / "0/failure").read_text() == reason
     assert "tfsm debug --replay" in launch.output.splitlines()[-1]
+
+
+def test_a_script_can_still_profile_itself(tmp_path):
+    launch = run(tmp_path, "profiled", **RECORDS).ends(0, "tfsm debug --replay")
+    assert "Profiled calls of a layer: True" in launch.output

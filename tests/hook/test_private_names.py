@@ -20,7 +20,7 @@ def test_training_gives_the_same_weights_without_any_one_name(tmp_path):
     assert run.output.count("Off with these library versions") > 20
 
 
-def test_stop_on_nan_fails_when_its_guard_cannot_be_installed(tmp_path):
+def test_with_no_patch_at_all_a_gate_fails_and_a_recorder_steps_aside(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "from tfsm.hook.private import patches\n"
@@ -29,3 +29,6 @@ def test_stop_on_nan_fails_when_its_guard_cannot_be_installed(tmp_path):
     )
     run = hook_run.start(tmp_path, script, debug=False, cold=True, on_nan="fail")
     run.ends(1, "the run fails: the guard could not be installed")
+    run = hook_run.start(tmp_path, script, debug=False, record=True).ends(0)
+    [line] = [line for line in run.output.splitlines() if line.startswith("tfsm:")]
+    assert "The recorder does not know these library versions" in line

@@ -1,8 +1,10 @@
 """Runs that fail late, each in its own way. `--fixed 1` stands for an edit that mends it."""
 
 import argparse
+import cProfile
 import gc
 import hashlib
+import pstats
 import resource
 import signal
 import sys
@@ -199,6 +201,12 @@ def tracing_error():
         take_step(model, optimizer, x, y)
 
 
+def first_trace_error():
+    model = linear(0.01)
+    model.compile("adam", lambda y, v: y - (v if args.fixed else tf.round(v)))  # at: round
+    return fit(model)
+
+
 def linear(rate):
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
     model.compile(keras.optimizers.SGD(rate), "mse")
@@ -263,6 +271,13 @@ def full_disk():
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
     return fit()
+
+
+def profiled():
+    with cProfile.Profile() as profile:
+        fit()
+    names = {name for _, _, name in pstats.Stats(profile).stats}
+    print("Profiled calls of a layer:", "call" in names)
 
 
 def broken_recorder():

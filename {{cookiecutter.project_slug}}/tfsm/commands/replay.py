@@ -29,7 +29,7 @@ def prepare(
             raise UsageError(f"A replay runs the record's script on one host: drop --{flag}.")
     found = _find(options.replay, settings)
     manifest, typed = found.manifest, hyperparameters.from_arguments(words)
-    if (size := found.file.stat().st_size / 2**20) > settings.record_mb:
+    if (size := record.unpacked_size(found.file) / 2**20) > settings.record_mb:
         raise UsageError(
             f"{found.file} has {size:.0f} MB. Raise record_mb in tfsm.toml to open it."
         )

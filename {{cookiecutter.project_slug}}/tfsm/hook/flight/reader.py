@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..replay.snapshot import Resource
-from ..shared import diagnostics, record, state
+from ..shared import diagnostics, history, record, state
 from ..shared.console import say
 from . import tensors, variables
 from .flight import is_number
@@ -23,6 +24,15 @@ def refuse(message: str) -> NoReturn:
 
 def refuse_model(why: object) -> NoReturn:
     refuse(f"The model no longer fits the record: {why}. Undo that change, or train again.")
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        diagnostics.note(f"Could not read {what} from the record", error)
+        refuse(f"The record {record.damaged(f'{what} cannot be read')}")
 
 
 class Reader:
@@ -39,11 +49,8 @@ class Reader:
         return list(self._live.values())
 
     def array(self, name: str) -> Any:
-        try:
+        with _reading(f"its array {name}"):
             return tensors.from_array(self._arrays[name], name.startswith(tensors.SERIALIZED))
-        except Exception as error:
-            diagnostics.note("Could not read an array of the record", error)
-        refuse(f"The record {record.damaged(f'its array {name} cannot be read')}")
 
     def bind(self, stages: list[Stage]) -> str:
         """Find the record's variables, or give a clause on how the model has changed."""
@@ -59,12 +66,21 @@ class Reader:
 
     def restore(self, take: record.Take) -> None:
         for index, resource in self._live.items():
-            self._assign(index, resource, self.array(take["variables"][index]))
+            self._assign(index, resource, take["variables"][index])
+
+    def history(self) -> list[tuple[str, int, float]]:
+        tables = self.manifest["history"]
+        with _reading("its history"):
+            return [
+                (name, int(step), float(value))
+                for name in tables.keys() & history.NAMES
+                for step, value in self.array(tables[name]).T
+            ]
 
     def repeat_writes(self, take: record.Take) -> None:
         for index, resource in self._live.items():
             if name := take["writes"].get(str(index)):
-                self._assign(index, resource, self.array(name))
+                self._assign(index, resource, name)
 
     def changed(self, take: record.Take, stage: Stage | None, key: str, live: Any) -> Any:
         """What takes the place of an argument or a local."""
@@ -83,21 +99,17 @@ class Reader:
         first = stage.numbers.get(key, live) if stage else live
         return _adapted(given["number"], given["first"], first, live)
 
-    def _assign(self, index: int, resource: Resource, value: Any) -> None:
-        variable = self.manifest["variables"][index]
-        if (
-            np.shape(value) != tuple(variable["shape"])
-            and resource.variable.shape.is_fully_defined()
-        ):
-            refuse(f"The record {record.damaged('an array has the wrong shape')}")
+    def _assign(self, index: int, resource: Resource, name: str) -> None:
         if resource.key in self.scripts_own:
             return
-        if variable["first"] is not None and state.job.edits:
-            now = float(resource.read())
-            value = _adapted(
-                float(value), variable["first"], self._firsts.get(resource.key, now), now
-            )
-        variables.assign(resource, value, self._before_write)
+        value, variable = self.array(name), self.manifest["variables"][index]
+        with _reading(f"its variable {variable['name']}"):
+            resource.variable.shape.assert_is_compatible_with(value.shape)
+            if variable["first"] is not None and state.job.edits:
+                now = float(resource.read())
+                first = self._firsts.get(resource.key, now)
+                value = _adapted(float(value), variable["first"], first, now)
+            variables.assign(resource, value, self._before_write)
 
 
 def _adapted(recorded: Any, recorded_first: Any, first: Any, live: Any) -> Any:

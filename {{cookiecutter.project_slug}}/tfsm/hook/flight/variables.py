@@ -92,7 +92,7 @@ def misfit(
 def assign(resource: Resource, value: Any, before_write: Callable[[Any], None]) -> None:
     for part in snapshot.resources([resource.variable]):
         before_write(part.handle)
-        part.write(tf.cast(value, part.dtype) if part.dtype.is_floating else value)
+        part.write(tf.convert_to_tensor(value, part.dtype))
 
 
 def _kind(variable: record.Variable) -> str:

@@ -20,7 +20,7 @@ from ..replay.recorder import MB
 from ..replay.safety import Unrepeatable
 from ..replay.snapshot import Resource, Snapshot
 from ..shared import diagnostics, history, record, secrets, state
-from ..shared.findings import Reported
+from ..shared.findings import TURN_OFF, Reported
 from . import tensors, variables
 from .flight import is_number
 from .reels import FIT, Reel, Take
@@ -92,7 +92,7 @@ class _Writer:
         for entry, resource in zip(described, self._things):
             entry["first"] = _finite(take.stage and take.stage.dials.get(resource.key))
         withheld = secrets.withheld(job.hyperparameters)
-        message = secrets.masked(finding.message, job.hyperparameters)
+        message = secrets.masked(finding.message.partition(f"\n{TURN_OFF}")[0], job.hyperparameters)
         losses = state.history.series("loss")
         return record.Manifest(
             format=record.FORMAT,

@@ -107,6 +107,11 @@ def read(file: str | Path) -> Manifest:
     return manifest
 
 
+def unpacked_size(file: str | Path) -> int:
+    with zipfile.ZipFile(file) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
 def finding(manifest: Manifest) -> Reported:
     found = manifest["finding"]
     return Reported(found["rule"], found["step"], found["file"], found["line"], found["message"])

@@ -13,7 +13,7 @@ from ..flight import reader
 from ..flight.reels import FIT, Site, Stage
 from ..replay.snapshot import Snapshot
 from ..rules import divergence
-from ..shared import history, record, state
+from ..shared import record, state
 from ..shared.console import say, say_once
 from ..shared.state import here
 from ..tracing.functions import Call
@@ -61,6 +61,10 @@ class Player:
             logs = take_step(batch)
         except Exception:
             if not self._is_recorded_fit():
+                raise
+            failure = self._graphs.failure
+            if failure and failure.call and failure.call.graph is None:
+                state.resume(self._from_step)  # a function whose first trace fails is of no use
                 raise
         else:
             if not self._is_recorded_fit():
@@ -170,11 +174,9 @@ class Player:
         self._reader.restore(first)
         self._graphs.forget_steps()
         state.resume(self._from_step)
-        for name in history.NAMES:
-            if name in (tables := self._reader.manifest["history"]):
-                for step, value in self._reader.array(tables[name]).T:
-                    if step < first["step"]:
-                        state.history.put(name, int(step), float(value))
+        for name, step, value in self._reader.history():
+            if step < first["step"]:
+                state.history.put(name, step, value)
         for training in self._watch.trainings:
             training.start_from(state.history.series("loss"))
 
