@@ -36,6 +36,15 @@ def test_a_sound_program_raises_no_alarm(tmp_path, tensorflow):
     assert not log.exists(), log.read_text()  # a rule that crashes is silent too
 
 
+def test_nor_does_one_leave_a_record(tmp_path):
+    fields = {"check": False, "all_rules": False, "on_nan": "", "record": True, "record_mb": 99}
+    names = verdicts.sound()
+    found = verdicts.findings(tmp_path, SOUND, names, "2.21", keeps_xla=True, **fields)
+    assert found == {name: [] for name in names}
+    log = tmp_path / "diagnostics.log"
+    assert not log.exists(), log.read_text()
+
+
 def test_a_fault_gives_one_finding_on_its_line(tmp_path, tensorflow):
     expected = verdicts.faulty()
     found = verdicts.findings(tmp_path, FAULTY, expected, tensorflow)

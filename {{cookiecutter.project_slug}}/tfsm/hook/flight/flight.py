@@ -130,7 +130,8 @@ class Flight:
             self._routine.add(key)
 
     def clear(self) -> None:
-        self.reels, self.latest, self._written, self._logged = [], None, None, []
+        self.reels, self.latest, self.writes = [], None, {}
+        self._written, self._logged = None, []
 
     def _forget_undo(self) -> None:
         while self._exact:

@@ -105,7 +105,8 @@ def _run(
                 _terminal_debuggers[session] = tf_private.terminal_debugger(session)
             return _terminal_debuggers[session].run(fetches, feed_dict, *rest, **named)
         due = _breakpoints(notes, ops) if state.step_number >= state.job.from_step else []
-        if not (due or state.guarding):
+        is_guarded = state.guarding and not state.job.only_records
+        if not (due or is_guarded):
             return run(fetches)
         fed = {_elements(graph, k)[0].op for k in feed_dict or () if _elements(graph, k)}
         step = SessionStep(functools.partial(original, session), run, asked, fed)
@@ -121,7 +122,7 @@ def _run(
     for frame, line in due:
         missed.reached(frame.f_code.co_filename, line)
         places.visit([place_of(frame, line)], lambda _: None)  # the breakpoint does the rest
-    if state.guarding:
+    if is_guarded:
         facts = step.facts(lambda op: [place_of(*at) for at in notes.stacks.get(op, ())])
         if finding := guard.judge(facts):
             guard.report(finding, state.step_number)

@@ -53,7 +53,7 @@ def explain(error: BaseException, failure: Failure | None) -> str:
         return ""
     found = None
     with diagnostics.swallowed("find the cause of an error", Exception):
-        if (dataset := feeds.that_raised(error)) is not None:
+        if state.job.all_rules and (dataset := feeds.that_raised(error)) is not None:
             step = Step(Unknown(NO_BATCH), number=state.step_number, unknown=NO_BATCH)
             found = step, *_in_pipeline(error, dataset)
         elif failure and failure.is_behind(error):

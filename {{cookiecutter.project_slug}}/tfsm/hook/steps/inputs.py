@@ -135,5 +135,8 @@ def _of_loops(frames: Frames, given: Inputs) -> Inputs:
 def _is_batch(value: Any) -> bool:
     if type(value) not in (tuple, list, dict):
         return tensors.is_data(value)
-    items = value.values() if type(value) is dict else value
-    return 0 < len(items) <= MOST_ITEMS and all(map(_is_batch, items))
+    if not 0 < len(value) <= MOST_ITEMS:
+        return False
+    if type(value) is dict:
+        return all(type(key) is str and _is_batch(item) for key, item in value.items())
+    return all(map(_is_batch, value))

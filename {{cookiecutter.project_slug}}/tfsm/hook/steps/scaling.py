@@ -28,6 +28,11 @@ def pass_on(loss: Any, gradients: Iterable[Any]) -> None:
         _note(gradient, _factors[id(loss)])
 
 
+def has_overflowed(loss: Any) -> bool:
+    """A scaled loss may, and its update is then skipped."""
+    return id(loss) in _factors and values.flaw(loss) == "Inf"
+
+
 def undone(value: Any) -> Any:
     if (factor := _factors.get(id(value))) is None:
         return value

@@ -197,9 +197,11 @@ class Tapes:
                 self._clock.confirm(step)
             with state.setting(evidence=None, shown=step), guard.failsafe:
                 pausing.call_untraced(self._watch_step, step, [variable for _, variable in every])
+                losses = tf.nest.flatten(target)
                 if state.guarding and state.job.only_records:
-                    self._gather_if_flawed(step, tf.nest.flatten(target), pairs)
-                self.check(tf.nest.flatten(target), pairs)
+                    losses = [loss for loss in losses if not scaling.has_overflowed(loss)]
+                    self._gather_if_flawed(step, losses, pairs)
+                self.check(losses, pairs)
                 if step.take and not block.is_saved:
                     step.take.flight.pass_over(step.take)
         return gradients

@@ -40,8 +40,10 @@ def follow(session: Any, name: str, output: Path, options: Options | None = None
     except TfsmError as error:
         raise TfsmError(f"{error}\n{still_running(name, session.region_name, 'may be')}") from None
     if options and options.check:
-        _fetch_findings(CloudJob(name, session.region_name), output, options)
+        notes.write_list(output, [])
     if job["TrainingJobStatus"] != "Completed":
+        if options and options.check:
+            _fetch_findings(CloudJob(name, session.region_name), output, options)
         reason = job.get("FailureReason") or job.get("SecondaryStatus")
         command = f"tfsm debug --replay {name}"
         hint = f"\nTo open its record: {command}" * (command.encode() in transcript.tail)
@@ -92,9 +94,13 @@ def _streams(logs: Any, name: str) -> list[str]:
 
 
 def _fetch_findings(job: CloudJob, output: Path, options: Options) -> None:
-    notes.write_list(output, [])
+    try:
+        fetched = results.fetch(job, output.parent.parent)
+    except TfsmError as error:  # the job's own reason follows
+        say(str(error))
+        return
     with notes.followed(output, options):
-        for file in results.fetch(job, output.parent.parent).glob(f"{findings.NOTES}*.json"):
+        for file in fetched.glob(f"{findings.NOTES}*.json"):
             shutil.copy(file, output)
 
 
