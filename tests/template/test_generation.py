@@ -109,7 +109,8 @@ def test_git_ignores_the_workspace_in_a_project_and_nothing_in_the_template(temp
 
 def test_tfsm_toml_shows_every_setting_with_its_default(generated):
     table = tomli.loads((generated / "tfsm.toml").read_text("utf-8"))
-    assert table | {"channels": {}, "hyperparameters": {}} == settings.DEFAULTS
+    assert table["record"] is True  # only in a new project
+    assert table | {"channels": {}, "hyperparameters": {}, "record": False} == settings.DEFAULTS
 
 
 def test_tfsm_toml_is_written_from_the_declarations():

@@ -9,10 +9,12 @@ from tfsm.commands import cli
 from tfsm.hook.shared import timeouts
 
 LOCAL = "--script --image --instances --verbose --target --from-step --stop-on-nan --eager --dump"
+LOCAL += " --replay --sample --yes"
 FLAGS = {
     "debug": f"{LOCAL} --tfdbg --debugger --host --own-session --stop-at-step",
     "train": f"{LOCAL} --tfdbg --check",
-    "submit": "--script --image --instances --verbose --instance-type --yes --dry-run",
+    "submit": "--script --image --instances --verbose --instance-type --yes --dry-run "
+    "--check --stop-on-nan",
     "doctor": "",
     "data": "--url",
     "tensorboard": "--port --no-browser",

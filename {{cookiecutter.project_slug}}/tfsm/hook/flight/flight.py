@@ -32,7 +32,7 @@ class Flight:
         self._by_site: dict[Site, Stage] = {}  # the latest at each
         self._stage: Stage | None = None
         self._label = ""
-        self._is_plain_loop = state.job.only_records and not state.job.debugger  # with no graph
+        self._is_plain_loop = state.is_for_the_record  # until a graph trains
         self._kept: weakref.WeakSet[Reel] = weakref.WeakSet()  # with those of the clips
         self._clips: list[Callable[[], Clip | None]] = []
         self._logged: list[Take] = []  # each write goes into their `undo`

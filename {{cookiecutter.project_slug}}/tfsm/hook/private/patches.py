@@ -57,7 +57,7 @@ def feature(name: str) -> Iterator[None]:
     except (AttributeError, ImportError) as error:
         uninstall(keep=before)
         diagnostics.note(f"Turned off {name}", error)
-        if state.job.debugger or state.job.on_nan or state.job.eager or state.job.dump:
-            say_once(f"Off with these library versions: {name} ({error}).")
-        else:
+        if state.is_for_the_record:
             state.stop_recording(f"The recorder does not know these library versions ({error})")
+        else:
+            say_once(f"Off with these library versions: {name} ({error}).")

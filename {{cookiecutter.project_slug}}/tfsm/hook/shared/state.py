@@ -28,6 +28,7 @@ TOOL = os.path.abspath(os.path.join(__file__, "..", "..", "..")) + os.sep  # the
 job = Job(script="", source="")
 steps_are_watched = False
 guarding = False  # the rules are on. A NaN in training ends them all.
+is_for_the_record = False  # the job has asked for nothing else that needs our patches
 has_resumed = False  # a replay has come to its recorded steps
 step_number = 0  # of the training step that runs now or ran last
 findings: list[Reported] = []
@@ -69,8 +70,9 @@ here = _Here()
 
 
 def start(new_job: Job) -> None:
-    global job, guarding, has_resumed, step_number, findings, history
+    global job, guarding, is_for_the_record, has_resumed, step_number, findings, history
     job, guarding = new_job, bool(new_job.on_nan or new_job.record) and not new_job.replay
+    is_for_the_record = job.only_records and not (job.debugger or job.eager or job.dump)
     has_resumed, step_number, findings, history = False, 0, [], History()
 
 

@@ -65,7 +65,7 @@ class Engine:
                 with feature("the history of the learning rate"):
                     taps.install_in(keras)
                 with feature("the rules on layers and metrics"):
-                    if not state.job.only_records or state.job.debugger:
+                    if not state.is_for_the_record:
                         evidence.note_layers_of(keras)
                     made.install_in(keras)
                     roles.install_in(keras)

@@ -48,7 +48,7 @@ def install_in(
     patches.wrap(keras.callbacks.CallbackList, "on_epoch_end", end_epoch)
     for phase, name in FUNCTIONS.items():
         patches.wrap(keras.Model, phase, functools.partial(_in_phase, phase, after_fit))
-        if phase == "fit" or state.job.debugger or not state.job.only_records:
+        if phase == "fit" or not state.is_for_the_record:
             patches.wrap(keras.Model, f"make_{name}", functools.partial(_make, name, drive))
 
 

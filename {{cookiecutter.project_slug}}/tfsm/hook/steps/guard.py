@@ -32,7 +32,7 @@ class _Failsafe:
         return None
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
-        if not isinstance(error, Exception) or state.job.on_nan or state.job.debugger:
+        if not isinstance(error, Exception) or not state.is_for_the_record:
             return False
         diagnostics.note("The recorder failed", error)
         state.stop_recording(f"The recorder has failed ({describe(error)})")

@@ -95,8 +95,7 @@ class Tapes:
         known = block.step.variables if block.step else []
         take = None if here.turn and here.phase != "fit" else self._takes.of_tape(caller)
         if (batch := here.batch) is None:
-            is_unseen = take and state.job.only_records and not state.job.debugger
-            batch = take.inputs if take and is_unseen else _arrays(caller)
+            batch = take.inputs if take and state.is_for_the_record else _arrays(caller)
         block.earlier = block.step.take.inputs if block.step and block.step.take else {}
         block.step, block.usable = Step(batch, position=position, take=take), []
         block.has_trained = block.is_saved = False

@@ -1,15 +1,20 @@
 """Fetch our files from what a job has written to /opt/ml/output/data."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from tfsm.common import archives, aws, cache
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.shared import findings, record
+from tfsm.hook.shared.console import say
+from tfsm.hook.shared.options import Options
 from tfsm.project.records import CloudJob
+from tfsm.project.runs import Run
+from tfsm.report import notes
+from tfsm.targets.cloud.watch import ENDED
 
-ENDED = ("Completed", "Failed", "Stopped")
-OURS = (record.PATTERN, f"{findings.NOTES}*.json")
+NOTES = f"{findings.NOTES}*.json"
 
 
 def describe(job: CloudJob) -> Any:
@@ -47,9 +52,24 @@ def fetch(job: CloudJob, project: Path) -> Path:
         if not aws.download_file(address, job.region, archive):
             return
         try:
-            archives.pick_from_tar(archive, target, OURS)
+            archives.pick_from_tar(archive, target, [record.PATTERN, NOTES])
         except archives.DAMAGED as error:
             raise TfsmError(f"Cannot unpack {address}: {error}. Try again.") from None
         archive.unlink()
 
     return cache.once(job.folder(project), download)
+
+
+def fetch_findings(job: CloudJob, run: Run, options: Options, status: str) -> None:
+    """Under --check, a job that has any fails."""
+    if not options.check:
+        return
+    notes.write_list(run.output, [])
+    try:
+        files = fetch(job, run.project).glob(NOTES) if status == "Failed" else ()
+    except TfsmError as error:  # the job's own reason follows
+        say(str(error))
+        return
+    with notes.followed(run.output, options):
+        for file in files:
+            shutil.copy(file, run.output)

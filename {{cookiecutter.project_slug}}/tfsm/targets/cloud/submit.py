@@ -1,6 +1,7 @@
 """Run the job as a managed SageMaker training job."""
 
 import dataclasses
+import functools
 import json
 import logging
 import os
@@ -18,7 +19,7 @@ from tfsm.hook.shared.options import Options
 from tfsm.project import hyperparameters, records, requirements, runs, training_image
 from tfsm.project.schema import Settings
 from tfsm.targets import description, sdk_environment, sdk_private
-from tfsm.targets.cloud import watch
+from tfsm.targets.cloud import results, watch
 
 NOT_UPLOADED = [".git", ".idea", ".tfsm", ".venv", ".env", "__pycache__", ".DS_Store"]
 GPU_INSTANCE = re.compile(r"ml\.[gp]\d")
@@ -42,9 +43,11 @@ def run(settings: Settings, options: Options) -> int:
             if not (options.yes or confirm("AWS charges for this job. Start it?")):
                 raise TfsmError("Nothing was started. Answer y, or pass --yes.")
             name = _start(settings, options, run, session, image)
+        job = records.CloudJob(name, session.region_name)
         if settings.record:
-            records.CloudJob(name, session.region_name).note_in(run.output)
-        return watch.follow(session, name, run.output, options)
+            job.note_in(run.output)
+        at_end = functools.partial(results.fetch_findings, job, run, options)
+        return watch.follow(session, name, run.output, at_end)
 
 
 def _checked_session(settings: Settings) -> Any:

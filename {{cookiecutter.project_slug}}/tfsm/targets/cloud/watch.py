@@ -1,26 +1,22 @@
 """Follow a managed job: stream its logs, then fetch its model."""
 
-import shutil
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from tfsm.common import archives, aws, interrupts
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import findings
 from tfsm.hook.shared.console import say
-from tfsm.hook.shared.options import Options
 from tfsm.project import runs
-from tfsm.project.records import CloudJob
-from tfsm.report import notes
 from tfsm.targets import outcome
-from tfsm.targets.cloud import results
-from tfsm.targets.cloud.results import ENDED
 from tfsm.targets.transcript import Transcript
 
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 POLL_SECONDS = 3
+ENDED = ("Completed", "Failed", "Stopped")
+AtEnd = Callable[[str], None]  # gets the status
 
 
 def still_running(name: str, region: str, verb: str = "is still") -> str:
@@ -30,7 +26,7 @@ def still_running(name: str, region: str, verb: str = "is still") -> str:
     )
 
 
-def follow(session: Any, name: str, output: Path, options: Options | None = None) -> int:
+def follow(session: Any, name: str, output: Path, at_end: AtEnd = lambda _: None) -> int:
     try:
         say(f"Started the job {name}.")
         with aws.explained("follow the job"), closing(Transcript(output / runs.LOG)) as transcript:
@@ -39,11 +35,8 @@ def follow(session: Any, name: str, output: Path, options: Options | None = None
         raise interrupts.Explained(still_running(name, session.region_name)) from None
     except TfsmError as error:
         raise TfsmError(f"{error}\n{still_running(name, session.region_name, 'may be')}") from None
-    if options and options.check:
-        notes.write_list(output, [])
+    at_end(job["TrainingJobStatus"])
     if job["TrainingJobStatus"] != "Completed":
-        if options and options.check:
-            _fetch_findings(CloudJob(name, session.region_name), output, options)
         reason = job.get("FailureReason") or job.get("SecondaryStatus")
         command = f"tfsm debug --replay {name}"
         hint = f"\nTo open its record: {command}" * (command.encode() in transcript.tail)
@@ -91,17 +84,6 @@ def _streams(logs: Any, name: str) -> list[str]:
         return [stream["logStreamName"] for page in pages for stream in page["logStreams"]]
     except logs.exceptions.ResourceNotFoundException:  # the account's first job
         return []
-
-
-def _fetch_findings(job: CloudJob, output: Path, options: Options) -> None:
-    try:
-        fetched = results.fetch(job, output.parent.parent)
-    except TfsmError as error:  # the job's own reason follows
-        say(str(error))
-        return
-    with notes.followed(output, options):
-        for file in fetched.glob(f"{findings.NOTES}*.json"):
-            shutil.copy(file, output)
 
 
 def _fetch_model(session: Any, address: str, output: Path) -> None:
