@@ -199,7 +199,7 @@ def test_submit_fail_fetch_replay_and_fix(docked, client, image, tmp_path, monke
     assert stop.evaluate("tfsm.step, float(deviation[2, 0, 0])") == "(402, 0.0)"
     stop.resume()
     opened.ends(1, "The failure is still there")
-    for text in ("100%|", "train (1 files, 8", "Taking data/ as the sample"):
+    for text in ("100%|", "train (1 file, 8", "Taking data/ as the sample"):
         assert text in opened.output
     docked.edit(script, "/ deviation", "/ (deviation + 1e-6)")
     mended = docked.tfsm("train", "--replay", name, "--yes").ends(0, "Fetching s3://rows/train")

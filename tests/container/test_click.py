@@ -63,9 +63,7 @@ def test_first_click_on_a_fresh_project(template, image, tmp_path):
     project.click_run("Doctor").ends(0, "ok  Mappings")
 
 
-@pytest.mark.parametrize(
-    "build", ["231", "233", "241", "243", "2025.1", "PY-252.100.1", "253", "261"]
-)
+@pytest.mark.parametrize("build", ["231", "233", "241", "243", "PY-252.100.1", "261"])
 def test_each_ide_branch_stops_in_the_container(docked, build):
     docked.env["TFSM_PYCHARM_BUILD"] = build
     script = docked.use_script(

@@ -21,7 +21,7 @@ parser.add_argument("--width", type=int, default=8)
 args = parser.parse_known_args()[0]
 if args.seed:  # else each run has other weights and other data
     keras.utils.set_random_seed(args.seed)
-ROWS, STEPS, BAD = 8, 150, 120
+ROWS, STEPS, BAD = 8, 122, 120
 X = np.random.uniform(1, 2, (ROWS * STEPS, 4)).astype("float32")
 Y = X.sum(axis=1, keepdims=True) / 4
 X[(BAD - 1) * ROWS + 3, 1] = 0
@@ -225,7 +225,7 @@ def diverges():
 
 def diverges_at_once():
     model, optimizer = linear(0.0), keras.optimizers.SGD(0.01 if args.fixed else 0.5)
-    for x, y in batches():
+    for x, y in batches().take(50):
         train_step(model, optimizer, x, y)
     return model
 

@@ -102,9 +102,8 @@ def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str] = ())
         if flags.get("replay") is not None:
             from tfsm.commands import replay
 
-            with pausing.untraced():
-                settings, options = replay.prepare(settings, options, flags, words)
-        elif options.sample:
+            return replay.run(verbs[options.command], settings, options, flags, words)
+        if options.sample:
             raise UsageError("--sample is for a replay. Add --replay last, or drop it.")
         return verbs[options.command](settings, options)
     finally:

@@ -1,17 +1,20 @@
 """`--replay`: find the record, and take the script and its arguments from it."""
 
 import re
+import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tfsm.common.errors import TfsmError, UsageError
+from tfsm.hook.private import pausing
 from tfsm.hook.shared import record
 from tfsm.hook.shared.console import confirm, say
 from tfsm.hook.shared.options import Options
-from tfsm.project import hashes, hyperparameters, outputs, records
+from tfsm.project import hashes, hyperparameters, outputs, records, runs
 from tfsm.project import settings as settings_file
 from tfsm.project.records import CloudJob, Record
 from tfsm.project.schema import Settings
@@ -19,6 +22,23 @@ from tfsm.project.schema import Settings
 JOB_NAME = re.compile(r"[a-zA-Z0-9](-*[a-zA-Z0-9]){0,62}")
 ASKED_JOBS = 5  # for `last`
 NAMED_EDITS = 10
+
+
+def run(
+    verb: Callable[[Settings, Options], int],
+    settings: Settings,
+    options: Options,
+    flags: Mapping[str, Any],
+    words: Sequence[str],
+) -> int:
+    """The script can reach neither the project's checkpoints nor the record itself."""
+    with pausing.untraced():
+        settings, options = prepare(settings, options, flags, words)
+    with closing(runs.Run.create(settings.project)) as holder:  # cleared as any run is
+        (folder := holder.scratch / "record").mkdir()
+        copy = shutil.copyfile(options.replay, folder / record.PATTERN.replace("*", "copy"))
+        checkpoints = holder.scratch / "checkpoints"
+        return verb(replace(settings, checkpoints=checkpoints), replace(options, replay=str(copy)))
 
 
 def prepare(
@@ -150,10 +170,10 @@ def _channels(settings: Settings, options: Options) -> dict[str, str]:
     if sample and not sample.is_dir():
         raise UsageError(f"--sample: there is no folder {options.sample!r}. Fix the path.")
     if in_s3 and not sample:
-        from tfsm.common import aws
+        from tfsm.common import aws, downloads
 
         in_s3 = {n: p for n, p in in_s3.items() if not aws.copy_of(p, settings.project).is_dir()}
-        sizes = (f"{n} ({aws.size_of(p, settings.region)}, {p})" for n, p in in_s3.items())
+        sizes = (f"{n} ({downloads.size_of(p, settings.region)}, {p})" for n, p in in_s3.items())
         if not in_s3:
             return settings.channels
         say(f"The script reads from S3: {', '.join(sizes)}. A sample would do for a replay.")

@@ -10,7 +10,6 @@ from typing import Any
 import boto3
 from boto3.exceptions import Boto3Error
 from botocore import exceptions
-from tqdm import tqdm
 
 from tfsm.common import STATE, cache
 from tfsm.common.errors import TfsmError, UsageError
@@ -56,72 +55,37 @@ def credentials(region: str) -> dict[str, str]:
     return {name: value for name, value in variables.items() if value}
 
 
-def stop_command(job: str, region: str) -> str:
-    where = f" --region {region}" if region else ""
-    return f"aws sagemaker stop-training-job{where} --training-job-name {job}"
+def download_once(address: str, region: str, project: Path) -> Path:
+    """Fetch an s3:// prefix into the project's cache."""
+    bucket = address.removeprefix("s3://").partition("/")[0]
+
+    def download(target: Path) -> None:
+        say(f"Fetching {address}. Later runs reuse the copy.")
+        s3 = session(region).client("s3")
+        for item, name in files(s3, address):
+            key, file = item["Key"], (target / name).resolve()
+            if not file.is_relative_to(target.resolve()):
+                raise TfsmError(f"{address}: the key {key} leaves its folder. Rename it.")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            s3.download_file(bucket, key, str(file))
+        if not any(target.iterdir()):
+            raise UsageError(f"tfsm.toml: channels: {address} holds no files. Fix the address.")
+
+    with explained(f"fetch {address}"):
+        return cache.once(copy_of(address, project), download)
 
 
 def copy_of(address: str, project: Path) -> Path:
     return project / STATE / "s3" / hashlib.sha256(address.encode()).hexdigest()[:16]
 
 
-def size_of(address: str, region: str) -> str:
-    """Of an s3:// prefix, in words."""
-    with explained(f"list {address}"):
-        sizes = [size for *_, size in _files(session(region).client("s3"), address)]
-    return f"{len(sizes):,} files, {tqdm.format_sizeof(sum(sizes), 'B')}"
-
-
-def download_once(address: str, region: str, project: Path) -> Path:
-    """Fetch an s3:// prefix into the project's cache."""
-
-    def download(target: Path) -> None:
-        say(f"Fetching {address}. Later runs reuse the copy.")
-        s3 = session(region).client("s3")
-        if not (files := list(_files(s3, address))):
-            raise UsageError(f"tfsm.toml: channels: {address} holds no files. Fix the address.")
-        with _progress(sum(size for *_, size in files)) as bar:
-            for key, name, _ in files:
-                file = (target / name).resolve()
-                if not file.is_relative_to(target.resolve()):
-                    raise TfsmError(f"{address}: the key {key} leaves its folder. Rename it.")
-                file.parent.mkdir(parents=True, exist_ok=True)
-                s3.download_file(_split(address)[0], key, str(file), Callback=bar.update)
-
-    with explained(f"fetch {address}"):
-        return cache.once(copy_of(address, project), download)
-
-
-def download_file(address: str, region: str, file: Path) -> bool:
-    """Say whether there is one."""
-    bucket, key = _split(address)
-    with explained(f"fetch {address}"):
-        s3 = session(region).client("s3")
-        for item in s3.list_objects_v2(Bucket=bucket, Prefix=key).get("Contents", []):
-            if item["Key"] == key:
-                say(f"Fetching {address}")
-                with _progress(item["Size"]) as bar:
-                    s3.download_file(bucket, key, str(file), Callback=bar.update)
-                return True
-    return False
-
-
-def _progress(size: int) -> Any:
-    return tqdm(total=size, unit="B", unit_scale=True, mininterval=0.5)
-
-
-def _split(address: str) -> tuple[str, str]:
-    bucket, _, key = address.removeprefix("s3://").partition("/")
-    return bucket, key
-
-
-def _files(s3: Any, address: str) -> Iterator[tuple[str, str, int]]:
-    """The key, the name within the prefix, and the size."""
-    bucket, prefix = _split(address)
+def files(s3: Any, address: str) -> Iterator[tuple[Any, str]]:
+    """Each object, with its name within the prefix."""
+    bucket, _, prefix = address.removeprefix("s3://").partition("/")
     for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
         for item in page.get("Contents", []):
             if name := _relative_name(item["Key"], prefix):
-                yield item["Key"], name, item["Size"]
+                yield item, name
 
 
 def _relative_name(key: str, prefix: str) -> str:

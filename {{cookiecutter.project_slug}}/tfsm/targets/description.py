@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,15 +10,13 @@ from tfsm.hook.shared.options import Options
 from tfsm.project import hashes
 from tfsm.project.schema import Settings
 
-RECORD_COPY = "tfsm-record-copy.npz"
-
 
 def describe(settings: Settings, options: Options) -> Job:
     """The job with a container's paths, and no debugger."""
     watching = options.debug and settings.nan_guard and not options.replay
     is_strict = options.stop_on_nan or options.check
     records = settings.record and not options.replay
-    replayed = options.replay and f"{RECORD}/{RECORD_COPY}"
+    replayed = options.replay and f"{RECORD}/{Path(options.replay).name}"
     return Job(
         script=settings.script.relative_to(settings.source).as_posix(),
         source=CODE,
@@ -39,19 +36,6 @@ def describe(settings: Settings, options: Options) -> Job:
         hashes=hashes.of_sources(settings) if records else {},
         **asdict(replace(options, replay=replayed)),
     )
-
-
-def checkpoints(settings: Settings, options: Options, scratch: Path) -> Path:
-    """A replay must neither resume from the project's, nor overwrite them."""
-    folder = scratch / "checkpoints" if options.replay else settings.checkpoints
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def copy_record(options: Options, scratch: Path) -> Path:
-    """Out of the script's reach, and without the folder that it is in."""
-    (folder := scratch / "record").mkdir()
-    return Path(shutil.copyfile(options.replay, folder / RECORD_COPY))
 
 
 def local_channels(settings: Settings) -> dict[str, str]:

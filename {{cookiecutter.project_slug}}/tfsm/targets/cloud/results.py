@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from tfsm.common import archives, aws, cache
+from tfsm.common import archives, aws, cache, downloads
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.shared import findings, record
 from tfsm.hook.shared.console import say
@@ -12,7 +12,7 @@ from tfsm.hook.shared.options import Options
 from tfsm.project.records import CloudJob
 from tfsm.project.runs import Run
 from tfsm.report import notes
-from tfsm.targets.cloud.watch import ENDED
+from tfsm.targets.cloud.watch import ENDED, still_running
 
 NOTES = f"{findings.NOTES}*.json"
 
@@ -44,12 +44,12 @@ def fetch(job: CloudJob, project: Path) -> Path:
         described = describe(job)
         if described["TrainingJobStatus"] not in ENDED:
             raise TfsmError(
-                f"The job {job.name} is still running, and SageMaker uploads its record when it "
-                f"ends. Wait, or stop it: {aws.stop_command(job.name, job.region)}"
+                "SageMaker uploads a record only when its job ends. "
+                + still_running(job.name, aws.session(job.region).region_name)
             )
         root = described["OutputDataConfig"]["S3OutputPath"].rstrip("/")
         address, archive = f"{root}/{job.name}/output/output.tar.gz", target / "output.tar.gz"
-        if not aws.download_file(address, job.region, archive):
+        if not downloads.fetch(address, job.region, archive):
             return
         try:
             archives.pick_from_tar(archive, target, [record.PATTERN, NOTES])

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tfsm.common import archives, aws, interrupts
+from tfsm.common import archives, aws, downloads, interrupts
 from tfsm.common.errors import TfsmError
 from tfsm.hook.shared.console import say
 from tfsm.project import runs
@@ -22,7 +22,7 @@ AtEnd = Callable[[str], None]  # gets the status
 def still_running(name: str, region: str, verb: str = "is still") -> str:
     return (
         f"The job {name} {verb} running, and AWS charges for it. To stop it:\n"
-        f"  {aws.stop_command(name, region)}"
+        f"  aws sagemaker stop-training-job --region {region} --training-job-name {name}"
     )
 
 
@@ -88,7 +88,7 @@ def _streams(logs: Any, name: str) -> list[str]:
 
 def _fetch_model(session: Any, address: str, output: Path) -> None:
     archive = output / "model.tar.gz"
-    if not aws.download_file(address, session.region_name, archive):
+    if not downloads.fetch(address, session.region_name, archive):
         say("The job saved no model.")
         return
     try:

@@ -51,14 +51,15 @@ def make_plan(
         for folder, kind in zip(DEBUGGERS, kinds, strict=False):
             mounts[folder] = debugger.fetch(replace(settings, debugger=kind))
     if options.replay:
-        mounts[RECORD] = description.copy_record(options, scratch).parent
+        mounts[RECORD] = Path(options.replay).parent
     ours = {target.removeprefix(f"{DATA}/"): str(folder) for target, folder in mounts.items()}
+    settings.checkpoints.mkdir(parents=True, exist_ok=True)
     return Plan(
         image=image,
         source=ours.pop("code"),
         script=settings.script.relative_to(settings.source).as_posix(),
         channels=description.local_channels(settings) | ours,
-        checkpoints=str(description.checkpoints(settings, options, scratch)),
+        checkpoints=str(settings.checkpoints),
         hyperparameters=hyperparameters.for_sdk(settings.hyperparameters),
         environment=timeouts.overrides() | settings.environment,
         instances=settings.instances,

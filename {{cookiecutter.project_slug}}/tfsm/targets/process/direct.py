@@ -34,6 +34,7 @@ def run(settings: Settings, options: Options) -> int:
     if options.debug and not debugged:
         say('No debugger started this process. Click Debug on "Debug without Docker" to get one.')
     channels = description.local_channels(settings)
+    settings.checkpoints.mkdir(parents=True, exist_ok=True)
     runs.sweep(settings.project)
 
     with runs.Run.create(settings.project) as run:
@@ -43,11 +44,11 @@ def run(settings: Settings, options: Options) -> int:
             source=str(settings.source),
             libraries=[(path.name, str(path)) for path in settings.libraries],
             channels=channels,
-            checkpoints=str(description.checkpoints(settings, options, run.scratch)),
-            replay=options.replay and str(description.copy_record(options, run.scratch)),
+            checkpoints=str(settings.checkpoints),
             input_dir=str(run.scratch / "input"),
             output_dir=str(run.output),
             model_dir=str(run.output / "model"),
+            replay=options.replay,
             debugger="ide" if debugged else "",
         )
         contract.write_input_folder(job, "local_gpu" if settings.gpu else "local_cpu")

@@ -1,0 +1,28 @@
+"""Say how large a download from S3 is, ahead of it and as it goes."""
+
+from pathlib import Path
+
+from tqdm import tqdm
+
+from tfsm.common import aws
+from tfsm.hook.shared.console import say
+
+
+def size_of(address: str, region: str) -> str:
+    """Of an s3:// prefix, in words."""
+    with aws.explained(f"list {address}"):
+        sizes = [item["Size"] for item, _ in aws.files(aws.session(region).client("s3"), address)]
+    return f"{len(sizes):,} file{'s' * (len(sizes) != 1)}, {tqdm.format_sizeof(sum(sizes), 'B')}"
+
+
+def fetch(address: str, region: str, file: Path) -> bool:
+    """Say whether there is such an object."""
+    bucket, _, key = address.removeprefix("s3://").partition("/")
+    with aws.explained(f"fetch {address}"):
+        s3 = aws.session(region).client("s3")
+        for item in (item for item, _ in aws.files(s3, address) if item["Key"] == key):
+            say(f"Fetching {address}")
+            with tqdm(total=item["Size"], unit="B", unit_scale=True, mininterval=0.5) as bar:
+                s3.download_file(bucket, key, str(file), Callback=bar.update)
+            return True
+    return False
