@@ -68,15 +68,12 @@ def xla():
 
 
 def several_steps_a_call():
-    return fit(steps_per_execution=7)
+    """And a NaN that arises only in the gradient."""
+    return fit(first=Root, steps_per_execution=7)
 
 
 def eager_fit():
     return fit(run_eagerly=True)
-
-
-def gradient():
-    return fit(first=Root)
 
 
 def mirrored():
@@ -119,6 +116,20 @@ def graph_loop():
 
 def xla_loop():
     return loop(wrap=tf.function(jit_compile=True))
+
+
+def applied_outside():
+    """The graph only takes the gradients."""
+    model, optimizer = network(Root), keras.optimizers.Adam()
+
+    @tf.function
+    def gradients(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(x) - y) ** 2)
+        return tape.gradient(loss, model.trainable_weights)
+
+    for x, y in batches():
+        optimizer.apply_gradients(zip(gradients(x, y), model.trainable_weights))
 
 
 def on_batch():

@@ -38,7 +38,8 @@ class Flight:
         self._logged: list[Take] = []  # each write goes into their `undo`
         self._exact: list[Take] = []  # the next write ends their `undo`
         self._written: object = None  # by the latest graph
-        self._routine: set[int] = set()
+        self._routine: set[int] = set()  # keys whose further writes are of no interest
+        self._resources: dict[int, Resource] = {}
         self._budget = Budget(share=TIME_SHARE)
 
     def stage_at(self, site: Site) -> Stage | None:
@@ -120,7 +121,7 @@ class Flight:
         if self._stage and (is_callbacks or key in self._stage.dials):
             self.writes[key] = handle
         is_new = self.reels and key not in self.reels[-1]
-        if (is_new or self._logged) and (resource := snapshot.behind(handle)):
+        if (is_new or self._logged) and (resource := self._behind(handle)):
             for take in self._logged:
                 (take.undo or Snapshot()).add([resource])
             if is_new:
@@ -131,7 +132,15 @@ class Flight:
 
     def clear(self) -> None:
         self.reels, self.latest, self.writes = [], None, {}
-        self._written, self._logged = None, []
+        self._written, self._logged, self._resources = None, [], {}
+
+    def _behind(self, handle: Any) -> Resource | None:
+        """A forward pass writes the same statistics and seeds at each step."""
+        if not (resource := self._resources.get(id(handle))):
+            resource = snapshot.behind(handle)
+            if resource and self._logged:
+                self._resources[resource.key] = resource
+        return resource
 
     def _forget_undo(self) -> None:
         while self._exact:
@@ -159,7 +168,7 @@ class Flight:
             )
         numbers = {key: value for key, value in take.inputs.items() if is_number(value)}
         dials = {r.key: float(r.read()) for r in found if variables.is_dial(r)}
-        self.stages += 1
+        self.stages, self._resources = self.stages + 1, {}
         return Stage(self.stages - 1, numbers, dials)
 
     def _wind(self, take: Take, size: int, base: Snapshot | None) -> None:
@@ -171,7 +180,7 @@ class Flight:
             if base is not None or is_affordable or not take.age:
                 self._kept.add(reel := Reel(take.undo if base is None else base))
                 self.reels, self._written = [*self.reels[-1:], reel], None
-                self._routine.clear()
+                self._routine, self._resources = set(), {}
         if self.reels:
             self.reels[-1].add(take, size)
             if self.reels[0].has_gap or self.reels[0].size + self.reels[-1].size > KEPT_REELS:

@@ -15,8 +15,6 @@ from ..replay import names, roles, snapshot
 from ..replay.snapshot import Resource
 from ..shared import record
 
-Described = dict[int, record.Variable]  # by index
-
 
 def everything(known: Iterable[Resource] = ()) -> list[Resource]:
     """One for each variable, oldest first. Only a search finds all that eager code may read."""
@@ -70,9 +68,8 @@ def pair(recorded: list[record.Variable], live: list[record.Variable]) -> dict[i
             pairs.update(zip(old, new) if len(old) == len(new) else ())
 
     match(lambda variable: (variable["is_own"], variable["name"]))
-    match(lambda variable: variable["is_own"] and variable["is_weight"] or id(variable))
-    match(lambda variable: variable["name"])
-    match(lambda variable: variable["is_own"])
+    match(lambda variable: variable["name"])  # ahead of a first step, none is known to be its own
+    match(lambda variable: (variable["is_own"], variable["is_weight"]))
     return pairs
 
 

@@ -9,7 +9,7 @@ import os
 import time
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -85,7 +85,7 @@ class _Writer:
         takes[len(earlier)]["variables"] = exact
         if reel:
             takes[0]["variables"] = [
-                exact[index] if exact and self._is_same(r, reel) else self._put(reel.value(r))
+                exact[index] if exact and r.key not in reel else self._put(reel.value(r))
                 for index, r in enumerate(self._things)
             ]
         described = variables.describe(self._things, _used([*earlier, take, *later]))
@@ -103,7 +103,7 @@ class _Writer:
             hyperparameters={k: v for k, v in job.hyperparameters.items() if k not in withheld},
             withheld=withheld,
             sources=job.hashes,
-            finding=record.Finding(**dataclasses.asdict(finding) | {"message": message}),  # type: ignore[typeddict-item]
+            finding=cast(record.Finding, dataclasses.asdict(finding) | {"message": message}),
             is_origin=not all(map(math.isfinite, losses)),
             variables=described,
             takes=takes,
@@ -148,15 +148,11 @@ class _Writer:
         if is_takeoff or not exact:
             choices.sort(key=lambda c: (len(c[1]) < LEAD, abs(len(c[1]) - LEAD)))
         for reel, takes in choices:
-            changed = [r for r in self._things if not (exact and self._is_same(r, reel))]
+            changed = [r for r in self._things if not exact or r.key in reel]
             is_useful = not exact or 0 < len(takes) <= EARLIER_TAKES
             if is_useful and self._admits(takes, changed):
                 return reel, takes
         return (choices[-1][0], []) if choices and not exact else (None, [])
-
-    @staticmethod
-    def _is_same(resource: Resource, reel: Reel) -> bool:
-        return resource.key not in reel
 
     def _admits(self, takes: list[Take], things: list[Resource] | None = None) -> bool:
         """If there is room for them, it is taken."""
@@ -221,9 +217,8 @@ def _size_of(things: list[Resource]) -> int:
 
 
 def _finite(value: Any) -> record.Number:
-    return (
-        value if is_number(value) and (type(value) is not float or math.isfinite(value)) else None
-    )
+    is_flawed = type(value) is float and not math.isfinite(value)
+    return value if is_number(value) and not is_flawed else None
 
 
 def _table(name: str) -> Any:

@@ -44,9 +44,10 @@ def find(course: Course, is_last: bool) -> Finding | None:
     )
 
 
-def unrecovered(course: Course) -> Finding | None:
-    """At the end of a replay of one."""
-    if not (takeoff := course.takeoff):
+def unrecovered(course: Course, step: int) -> Finding | None:
+    """At the end of a replay of one that took off at that step."""
+    takeoff = course.takeoff
+    if not takeoff or (takeoff.step > step and takeoff.peak < JUMP * takeoff.usual):
         return None
     return _finding(takeoff, f"It has not recovered: {_losses(course, takeoff)}.")
 

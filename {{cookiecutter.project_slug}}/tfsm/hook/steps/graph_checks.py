@@ -109,7 +109,8 @@ class Checks:
         if not any(values.flaw(gradient) for gradient, _ in replayed[0].gradients):
             return True
         weights = snapshot.resources(variable for _, variable in replayed[0].gradients)
-        self._updates.expect(replayed[0], weights, Snapshot(weights))  # the script may apply them
+        # The script may apply them.
+        self._updates.expect(replayed[0], weights, Snapshot(weights), _step(entry, replayed))
         return False
 
 

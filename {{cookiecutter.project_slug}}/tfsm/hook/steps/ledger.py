@@ -31,7 +31,7 @@ def report(finding: Finding, step: int, error: BaseException | None = None) -> R
             return None
         state.findings.append(reported)
     is_quiet = state.job.only_records
-    command = record(reported) if finding.rule in findings.FAILING else ""
+    command = record(reported) if finding.rule in findings.OF_A_RECORD else ""
     if is_quiet:
         say(f"{reported.headline} {command}".strip())
         return reported

@@ -39,10 +39,8 @@ class Player:
         self._flight, self._clock, self._watch, self._graphs = takes.flight, clock, watch, graphs
         self._reader, self._settle = reader.Reader(state.job.replay, before_write), settle
         manifest, self._from_step = self._reader.manifest, state.job.from_step
-        self._finding, self._failing = (
-            record.finding(manifest),
-            manifest["takes"][manifest["failing"]],
-        )
+        self._finding = record.finding(manifest)
+        self._failing = manifest["takes"][manifest["failing"]]
         start = record.start(manifest, self._from_step, bool(state.job.edits))
         self._takes = manifest["takes"][start:]
         self._stages: dict[int, Stage] = {}  # that the script has reached, by their number
@@ -98,7 +96,8 @@ class Player:
         recorded = self._finding
         if recorded.rule == "divergence":  # the record may end before the rule's patience does
             for training in self._watch.trainings:
-                if training.pin and (finding := divergence.unrecovered(training.course)):
+                finding = divergence.unrecovered(training.course, recorded.step)
+                if finding and training.pin:
                     training.pin.report(finding, self._watch.looks)
         if state.job.edits:
             say(f"The failure is gone: step {recorded.step} now runs without it.{self._doubt()}")

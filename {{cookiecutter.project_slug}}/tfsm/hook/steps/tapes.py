@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
 from types import FrameType
 from typing import Any
 
@@ -196,13 +195,7 @@ class Tapes:
                 self._clock.confirm(step)
             with state.setting(evidence=None, shown=step), guard.failsafe:
                 pausing.call_untraced(self._watch_step, step, [variable for _, variable in every])
-                losses = tf.nest.flatten(target)
-                if state.guarding and state.job.only_records:
-                    losses = [loss for loss in losses if not scaling.has_overflowed(loss)]
-                    self._gather_if_flawed(step, losses, pairs)
-                self.check(losses, pairs)
-                if step.take and not block.is_saved:
-                    step.take.flight.pass_over(step.take)
+                self._check_step(step, tf.nest.flatten(target), pairs)
         return gradients
 
     def _watch_step(self, step: Step, variables: list[Any]) -> None:
@@ -218,18 +211,28 @@ class Tapes:
             take.flight.confirm(take, step.number, size, training.weights, [], None, training)
         training.rows = training.rows or values.rows(step.batch)
         loss = scaling.as_number(step.loss)
-        reading, taps.eager.reading.scale = replace(taps.eager.reading, loss=loss), None
+        so_far = taps.eager.reading
+        reading, so_far.scale = (
+            taps.Reading(loss, so_far.rate, so_far.scale, so_far.optimizer),
+            None,
+        )
         if not training.age:  # the rate so far is another training's
             reading.rate = None
         self._watch.note(training, step, reading)
         self._watch.before_update(training, step)
 
-    def _gather_if_flawed(self, step: Step, losses: list[Any], gradients: values.Pairs) -> None:
-        """A run that only records has no ops to show, and no use for a sound step."""
-        self._block.evidence = None
-        if values.any_flaw([*losses, *[gradient for gradient, _ in gradients]]):
+    def _check_step(self, step: Step, losses: list[Any], gradients: values.Pairs) -> None:
+        is_recorded = state.guarding and state.job.record
+        is_flawed = is_recorded and values.any_flaw([*losses, *[pair[0] for pair in gradients]])
+        if step.take and not is_flawed:
+            step.take.flight.pass_over(step.take)
+        if state.job.only_records:  # it has no ops to show, and no use for a sound step
+            if not is_flawed:
+                return
+            losses = [loss for loss in losses if not scaling.has_overflowed(loss)]
             self._block.evidence = evidence = Evidence(step.batch)
             evidence.add_gradients(losses, gradients)
+        self.check(losses, gradients)
 
     def check(self, losses: list[Any], gradients: values.Pairs) -> None:
         block = self._block
