@@ -57,7 +57,7 @@ def credentials(region: str) -> dict[str, str]:
 
 def download_once(address: str, region: str, project: Path) -> Path:
     """Fetch an s3:// prefix into the project's cache."""
-    bucket = address.removeprefix("s3://").partition("/")[0]
+    bucket, _ = bucket_and_key(address)
 
     def download(target: Path) -> None:
         say(f"Fetching {address}. Later runs reuse the copy.")
@@ -75,13 +75,18 @@ def download_once(address: str, region: str, project: Path) -> Path:
         return cache.once(copy_of(address, project), download)
 
 
+def bucket_and_key(address: str) -> tuple[str, str]:
+    bucket, _, prefix = address.removeprefix("s3://").partition("/")
+    return bucket, prefix
+
+
 def copy_of(address: str, project: Path) -> Path:
     return project / STATE / "s3" / hashlib.sha256(address.encode()).hexdigest()[:16]
 
 
 def files(s3: Any, address: str) -> Iterator[tuple[Any, str]]:
     """Each object, with its name within the prefix."""
-    bucket, _, prefix = address.removeprefix("s3://").partition("/")
+    bucket, prefix = bucket_and_key(address)
     for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
         for item in page.get("Contents", []):
             if name := _relative_name(item["Key"], prefix):

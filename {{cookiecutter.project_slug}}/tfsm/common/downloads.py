@@ -17,12 +17,13 @@ def size_of(address: str, region: str) -> str:
 
 def fetch(address: str, region: str, file: Path) -> bool:
     """Say whether there is such an object."""
-    bucket, _, key = address.removeprefix("s3://").partition("/")
+    bucket, key = aws.bucket_and_key(address)
     with aws.explained(f"fetch {address}"):
         s3 = aws.session(region).client("s3")
-        for item in (item for item, _ in aws.files(s3, address) if item["Key"] == key):
-            say(f"Fetching {address}")
-            with tqdm(total=item["Size"], unit="B", unit_scale=True, mininterval=0.5) as bar:
-                s3.download_file(bucket, key, str(file), Callback=bar.update)
-            return True
-    return False
+        found = next((item for item, _ in aws.files(s3, address) if item["Key"] == key), None)
+        if not found:
+            return False
+        say(f"Fetching {address}")
+        with tqdm(total=found["Size"], unit="B", unit_scale=True, mininterval=0.5) as bar:
+            s3.download_file(bucket, key, str(file), Callback=bar.update)
+    return True

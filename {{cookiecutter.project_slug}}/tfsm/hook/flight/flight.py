@@ -123,7 +123,8 @@ class Flight:
         is_new = self.reels and key not in self.reels[-1]
         if (is_new or self._logged) and (resource := self._behind(handle)):
             for take in self._logged:
-                (take.undo or Snapshot()).add([resource])
+                if take.undo is not None:
+                    take.undo.add([resource])
             if is_new:
                 with self._budget.spending(pause=0):
                     self._before_write(resource)

@@ -58,6 +58,10 @@ def save(take: Take, finding: Reported) -> str:
     return f"To open its record{''.join(earlier)}: tfsm debug --replay {_run()}"
 
 
+def hardware() -> str:
+    return "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
+
+
 def _run() -> str:
     return state.job.name.removeprefix("tfsm-") or os.environ["TRAINING_JOB_NAME"]
 
@@ -98,7 +102,7 @@ class _Writer:
             format=record.FORMAT,
             run=_run(),
             time=time.time(),
-            hardware="GPU" if tf.config.get_visible_devices("GPU") else "CPU",
+            hardware=hardware(),
             script=job.script,
             hyperparameters={k: v for k, v in job.hyperparameters.items() if k not in withheld},
             withheld=withheld,

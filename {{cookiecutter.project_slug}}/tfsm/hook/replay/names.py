@@ -45,7 +45,7 @@ def introduce(variables: Iterable[Any]) -> None:
         _read_paths()
     taken = {_names.get(key) for key in together}
     for variable in sorted(new, key=tf_private.age):
-        path = _paths.get(id(variable)) or _own_name(variable)
+        path = _path_of(variable)
         names = (f"{path} ({number})" if number > 1 else path for number in itertools.count(1))
         name = next(name for name in names if name not in taken)
         taken.add(name)
@@ -56,7 +56,11 @@ def introduce(variables: Iterable[Any]) -> None:
 def paths(variables: Iterable[Any]) -> list[str]:
     """Several may have the same."""
     _read_paths()
-    return [_paths.get(id(variable)) or _own_name(variable) for variable in variables]
+    return list(map(_path_of, variables))
+
+
+def _path_of(variable: Any) -> str:
+    return _paths.get(id(variable)) or _own_name(variable)
 
 
 def by_name(pairs: values.Pairs) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 import tensorflow as tf
 
@@ -51,18 +51,19 @@ def explain(error: BaseException, failure: Failure | None) -> str:
     """Report it, with a stop. Give the finding's first line, or nothing if there is none."""
     if not (state.job.all_rules or state.job.record or state.job.replay):
         return ""
-    found = None
+    found: tuple[Step, Finding | None, BaseException] | None = None
     with diagnostics.swallowed("find the cause of an error", Exception):
         if state.job.all_rules and (dataset := feeds.that_raised(error)) is not None:
             step = Step(Unknown(NO_BATCH), number=state.step_number, unknown=NO_BATCH)
             found = step, *_in_pipeline(error, dataset)
         elif failure and failure.is_behind(error):
             found = failure.step, *_in_step(error, failure)
-    if not (found or (failure and failure.is_behind(error))):
-        return ""
-    step, finding, origin = found or (cast(Failure, failure).step, None, error)
-    plain = Finding("The step failed", rerun.describe(origin), [], "error")
-    cause = finding or plain
+    if not found:
+        if not (failure and failure.is_behind(error)):
+            return ""
+        found = failure.step, None, error  # the search has failed, but the step is known
+    step, finding, origin = found
+    cause = finding or Finding("The step failed", rerun.describe(origin), [], "error")
     cause.stack = cause.stack or _joined(*map(failures.user_stack, (origin, error)))
     with state.setting(shown=step):
         described = ledger.describe(cause, step.number)

@@ -30,7 +30,7 @@ def report(finding: Finding, step: int, error: BaseException | None = None) -> R
         if (finding.rule, file, line) in known or not state.job.applies(finding.rule):
             return None
         state.findings.append(reported)
-    is_quiet = state.job.only_records
+    is_quiet = state.job.only_records  # read first: a record that fails turns it off
     command = record(reported) if finding.rule in findings.OF_A_RECORD else ""
     if is_quiet:
         say(f"{reported.headline} {command}".strip())

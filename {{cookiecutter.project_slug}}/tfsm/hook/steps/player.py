@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from ..debugger import places, stops
-from ..flight import reader
+from ..flight import reader, writer
 from ..flight.reels import FIT, Site, Stage
 from ..replay.snapshot import Snapshot
 from ..rules import divergence
@@ -116,21 +116,25 @@ class Player:
         raise state.ReplayEnded(0)
 
     def _doubt(self) -> str:
-        here_is = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
+        here_is = writer.hardware()
         if (there := self._reader.manifest["hardware"]) == here_is:
             return ""
         return f" It was recorded on a {there}, and this {here_is} rounds otherwise."
 
-    def _is_recorded_fit(self) -> bool:
-        stage = self._flight.latest and self._flight.latest.stage
+    def _note_stage(self) -> Stage | None:
+        """Of the latest take, if that has trained."""
+        stage = self._flight.latest.stage if self._flight.latest else None
         if stage:
             self._stages[stage.number] = stage
+        return stage
+
+    def _is_recorded_fit(self) -> bool:
+        stage = self._note_stage()
         return bool(stage and stage.number == self._takes[0]["stage"])
 
     def _feed(self, site: Site, frames: inputs.Frames, call: Call | None) -> bool:
         """Say whether this call or tape has been given a recorded take."""
-        if latest := self._flight.latest and self._flight.latest.stage:
-            self._stages[latest.number] = latest
+        self._note_stage()
         stage = self._flight.stage_at(site)
         if not self._takes:
             if stage:

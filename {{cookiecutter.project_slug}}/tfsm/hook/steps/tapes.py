@@ -212,10 +212,8 @@ class Tapes:
         training.rows = training.rows or values.rows(step.batch)
         loss = scaling.as_number(step.loss)
         so_far = taps.eager.reading
-        reading, so_far.scale = (
-            taps.Reading(loss, so_far.rate, so_far.scale, so_far.optimizer),
-            None,
-        )
+        reading = taps.Reading(loss, so_far.rate, so_far.scale, so_far.optimizer)
+        so_far.scale = None
         if not training.age:  # the rate so far is another training's
             reading.rate = None
         self._watch.note(training, step, reading)
