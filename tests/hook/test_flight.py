@@ -44,9 +44,11 @@ ON_ONE_VERSION = {
 
 
 def run(folder, scenario, *marks, arguments=(), **fields):
-    (folder := folder / str(len(list(folder.iterdir())))).mkdir()
+    """Each run of a test has a seed of its own, so a replay cannot draw what was recorded."""
+    number = len(list(folder.iterdir()))
+    (folder := folder / str(number)).mkdir()
     places = [f"# at: {mark}\n" for mark in marks]
-    given = {"scenario": scenario, **dict(arguments)}
+    given = {"scenario": scenario, "seed": str(number), **dict(arguments)}
     launch = hook_run.start(folder, SCRIPT, *places, hyperparameters=given, **fields)
     launch.records = lambda: sorted((folder / record.FOLDER).glob(record.PATTERN))
     return launch
@@ -101,7 +103,7 @@ def test_so_does_one_in_any_other_kind_of_step(tmp_path, scenario):
 
 @pytest.mark.parametrize("scenario", ["fit", "loop"])
 def test_from_an_earlier_step_it_comes_to_the_same_bits(tmp_path, scenario):
-    """The script is not seeded, so all of this comes from the record."""
+    """The replay has another seed, so all of this comes from the record."""
     file = recorded(tmp_path, scenario)
     manifest, arrays = record.read(file), np.load(file, allow_pickle=False)
     saved = zip(manifest["variables"], manifest["takes"][manifest["failing"]]["variables"])  # noqa: B905
@@ -182,7 +184,7 @@ def test_a_record_holds_no_secret_and_no_pickle(tmp_path):
     assert not re.search(b"hf_abcdef|k-123456|me:pw", file.read_bytes())
     with zipfile.ZipFile(file) as archive:
         manifest = json.loads(archive.read(record.MANIFEST), parse_constant=pytest.fail)
-    assert manifest["hyperparameters"] == {"scenario": "words", "tokens": "9"}
+    assert manifest["hyperparameters"] == {"scenario": "words", "seed": "0", "tokens": "9"}
     arrays = np.load(file, allow_pickle=False)
     assert all(arrays[name].dtype != object for name in arrays if name != record.MANIFEST)
 

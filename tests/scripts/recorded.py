@@ -5,6 +5,7 @@ import cProfile
 import gc
 import hashlib
 import pstats
+import random
 import resource
 import signal
 import sys
@@ -16,11 +17,12 @@ from tensorflow import keras
 parser = argparse.ArgumentParser()
 parser.add_argument("--scenario")
 parser.add_argument("--fixed", type=int, default=0)
-parser.add_argument("--seed", type=int)
+parser.add_argument("--seed", type=int, required=True)
 parser.add_argument("--width", type=int, default=8)
 args = parser.parse_known_args()[0]
-if args.seed:  # else each run has other weights and other data
-    keras.utils.set_random_seed(args.seed)
+# These two fix the weights and the data. TensorFlow stays unseeded, as in most scripts.
+random.seed(args.seed)
+np.random.seed(args.seed)
 ROWS, STEPS, BAD = 8, 122, 120
 X = np.random.uniform(1, 2, (ROWS * STEPS, 4)).astype("float32")
 Y = X.sum(axis=1, keepdims=True) / 4
@@ -151,7 +153,7 @@ def two_players():
 
 def sliced():
     """Plain variables, and a block that cuts its own batch."""
-    weight = tf.Variable(tf.random.normal((4, 1)))
+    weight = tf.Variable(np.random.normal(size=(4, 1)).astype("float32"))
     for start in range(0, len(X), ROWS):
         with tf.GradientTape() as tape:
             logs = tf.math.log(X[start : start + ROWS] + args.fixed)  # at: sliced
