@@ -58,7 +58,7 @@ def problems() -> Iterator[str]:
     if existing := [name for name in GENERATED if Path(name).exists()]:
         yield (
             f"project_slug: {Path.cwd()} already holds {existing[0]}, which would be overwritten. "
-            "Choose another folder, or update the project with `cruft update`."
+            "Choose another folder, or run `tfsm init` or `tfsm update` in that one."
         )
 
 

@@ -1,3 +1,4 @@
+import io
 import os
 import sys
 
@@ -9,6 +10,8 @@ sys.dont_write_bytecode = True  # caches in the template's folder would be copie
 from stand_ins import images  # noqa: E402
 from stand_ins import project as projects  # noqa: E402
 from stand_ins.launch import Launch  # noqa: E402
+from tfsm.commands import cli  # noqa: E402
+from tfsm.common import interrupts  # noqa: E402
 from tfsm.engine import checks  # noqa: E402
 
 projects.isolate()
@@ -76,3 +79,18 @@ def _nothing_outlives_a_test():
 def end_launches():
     while Launch.running:
         Launch.running.pop().close()
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run the checkout's own tfsm in this process, and give what it said."""
+
+    def run(folder, *arguments, status=0, answer=""):
+        monkeypatch.chdir(folder)
+        monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+        monkeypatch.setattr(interrupts, "install", lambda: None)
+        ended, said = cli.main(list(map(str, arguments))), capsys.readouterr().err
+        assert ended == status, said
+        return said
+
+    return run

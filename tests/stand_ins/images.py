@@ -13,7 +13,7 @@ from stand_ins.environments import TEMPLATE, TOOLS, install_python
 from tfsm.common import pip_config
 from tfsm.engine import images
 
-DOCKERFILE = TEMPLATE / "docker" / "Dockerfile"
+DOCKERFILE = TEMPLATE / "tfsm/project/slim/Dockerfile"
 NO_PYTHON = "tfsm-test-debian"
 NO_TENSORFLOW = "tfsm-test-python"
 OLDEST_PYTHON = "tfsm-test-python-3.9"

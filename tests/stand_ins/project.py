@@ -30,6 +30,7 @@ def isolate():
         AWS_EC2_METADATA_DISABLED="true",
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+        COOKIECUTTER_CONFIG=str(Path(__file__).with_name("cookiecutter.yaml")),
         AWS_ENDPOINT_URL="http://127.0.0.1:9",
         TFSM_CACHE_DIR=str(TOOLS / "cache"),
         TFSM_PYCHARM_BUILD=debugger.DEFAULT_BUILD,

@@ -30,6 +30,7 @@ default_context:
     "answer",
     [
         "project_slug=../outside",
+        "project_slug=new/deeper/down",
         "project_slug=has space",
         "project_slug=con",
         "project_name=tab\there",
@@ -126,7 +127,7 @@ def test_without_docker_it_warns_and_still_generates(template, tmp_path):
 
 def test_generating_over_a_project_loses_nothing(template, project):
     script = project.use_script("mine")
-    cookiecutter(template, project.folder.parent, "--overwrite-if-exists").ends(1, "cruft update")
+    cookiecutter(template, project.folder.parent, "--overwrite-if-exists").ends(1, "tfsm update")
     assert script.read_text() == "mine"
 
 
@@ -164,5 +165,6 @@ def test_cruft_update_brings_the_tool_and_leaves_the_users_work(template, tmp_pa
     cruft("update", "--skip-apply-ask", cwd=project.folder, home=tmp_path)
 
     status = subprocess.check_output([*GIT, "status", "--porcelain"], cwd=project.folder, text=True)
-    assert sorted(status.split()[1::2]) == [".cruft.json", "tfsm/added.py", "tfsm/commands/cli.py"]
+    expected = [".cruft.json", "tfsm/added.py", "tfsm/commands/cli.py", "tfsm/delivered.json"]
+    assert sorted(status.split()[1::2]) == expected
     assert "A newer template" in (project / "tfsm/commands/cli.py").read_text()

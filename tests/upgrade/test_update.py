@@ -1,61 +1,81 @@
-"""A project of the first release, with its user's patches and results, updated by cruft."""
+"""`tfsm update`, on projects of the first release."""
 
-import shutil
+import json
 import subprocess
 
-from stand_ins.engine import assert_in_a_container
-from stand_ins.launch import line_of
-from stand_ins.project import GIT, Project, commit_all, cruft, free_port
+import pytest
 
-SCRIPT = "training/mnist_tf2.py"
+from stand_ins.environments import BIN, REPOSITORY
+from stand_ins.project import Project, cookiecutter, cruft
+from stand_ins.repository import contents
+from tfsm.scaffold import delivered, render
+from upgrade import earlier_files
 
 
-def test_patches_follow_and_the_click_still_stops(first_release, template, image, tmp_path):
+@pytest.fixture
+def old(first_release, tmp_path):
+    cookiecutter(first_release, tmp_path / "old", "debug_port=4321").ends(0)
+    return Project((tmp_path / "old/mnist-debug").rename(tmp_path / "old/renamed"))
+
+
+def test_it_becomes_a_new_project_with_the_users_own_files(old, generated, command):
+    old.set(instances=3)
+    old.edit(".run/Debug Server.run.xml", "</list>", '<mapping local-root="/a" /></list>')
+    for name in ("tfsm/cli.py", ".run/Launcher.run.xml"):  # as git checks them out on Windows
+        (old / name).write_bytes((old / name).read_bytes().replace(b"\n", b"\r\n"))
+    old.write("tfsm/hook/nan/__pycache__/origin.pyc", "")
+    before = contents(old.folder)
+    command(old / "training", "update")
+    after, new = contents(old.folder), contents(generated)
+    assert after.keys() == new.keys() and not (old / "tfsm/hook/nan").exists()
+    for name, content in after.items():
+        if delivered.is_among(name, delivered.USERS):
+            assert content == before[name]
+        else:
+            assert content.replace(b"\r", b"") == new[name], name
+    assert "up to date" in command(old.folder, "update")
+    assert contents(old.folder) == after
+
+
+@pytest.mark.slow
+def test_the_first_releases_tests_and_command_still_work(old, command):
+    command(old.folder, "update")
+    assert b"3 passed" in subprocess.check_output([BIN / "pytest"], cwd=old.folder)
+    old.use_script("import sys; print('RESULT', sys.argv[1:])")
+    old.tfsm("train", "--target", "process").ends(0, "RESULT ['--epochs', '5', '--batch-size'")
+
+
+def test_a_changed_file_is_shown_and_asked_about(old, command):
+    changed = ["tfsm/__main__.py", "tfsm/cli.py", "docker/Dockerfile", "pyproject.toml"]
+    for name in changed:
+        old.write(name, (old / name).read_text() + "# mine\n")
+    old.write("tfsm/mine.py", "")
+    old.write(".vscode/launch.json", '{"configurations": [{"name": "Mine"}]}')
+    before = contents(old.folder)
+    said = command(old.folder, "update", status=1, answer="n\n")
+    assert "-# mine" in said and "tfsm/cli.py" in said and contents(old.folder) == before
+
+    said = command(old.folder, "update", "--yes")
+    [copies] = old.folder.glob("tfsm-backup/*")
+    assert contents(copies) == {name: before[name] for name in changed[:2]}
+    assert all((old / name).read_bytes() == before[name] and name in said for name in changed[2:])
+    assert (old / "tfsm/mine.py").exists() and not (old / "tfsm/cli.py").exists()
+    launch = json.loads((old / ".vscode/launch.json").read_text())["configurations"]
+    assert (launch[0]["name"], launch[-1]["name"]) == ("Debug", "Mine")
+
+
+def test_cruft_goes_on_from_there(first_release, tmp_path, command):
     cruft("create", "--no-input", first_release, cwd=tmp_path, home=tmp_path)
     project = Project(tmp_path / "mnist-debug")
-    commit_all(project.folder, force=False)
-    project.edit(".run/Debug Server.run.xml", "4200", str(free_port()))
-    project.set(image=f'"{image}"', epochs=1)
-    project.edit("tfsm/hook/console.py", 'f"tfsm: {message}', 'f"patched: {message}')
-    project.edit("tfsm/targets/cloud_job.py", "POLL_SECONDS = 3", "POLL_SECONDS = 30")
-    project.edit("tfsm/cli.py", "    interrupts.install()\n", "    interrupts.install()  # mine\n")
-    project.write("training/nothing.py", "")
-    project.tfsm("train", "--script", "training/nothing.py").ends(0, "patched: Done")
-    [old_run], settings = project.outputs(), (project / "tfsm.toml").read_bytes()
-    commit_all(project.folder, force=False)
-
-    subprocess.run([*GIT, "rm", "-qr", "."], cwd=first_release, check=True)
-    no_git = shutil.ignore_patterns(".git")
-    shutil.copytree(template, first_release, dirs_exist_ok=True, ignore=no_git)
-    commit_all(first_release)
-    cruft("update", "--skip-apply-ask", cwd=project.folder, home=tmp_path)
-
-    # cruft exits with 0 after a conflict too.
-    assert not subprocess.check_output([*GIT, "ls-files", "--unmerged"], cwd=project.folder)
-    assert not list(project.folder.glob("tfsm/**/*.rej"))
-    assert {file.name for file in project.folder.glob("tfsm/*.py")} == {
-        "__init__.py",
-        "__main__.py",
-    }
-    assert "POLL_SECONDS = 30" in (project / "tfsm/targets/cloud/watch.py").read_text()
-    assert "# mine" in (project / "tfsm/commands/cli.py").read_text()
-    assert (project / "tfsm.toml").read_bytes() == settings
-
-    click = project.click_debug(breakpoints=[(SCRIPT, "return (images - mean)")])
-    stop = click.next_stop()
-    assert (stop.file, stop.line) == (
-        project / SCRIPT,
-        line_of(project / SCRIPT, "(images - mean)"),
+    project.edit("pyproject.toml", "skip = [", 'skip = ["docker", ')
+    dockerfile = (project / "docker/Dockerfile").read_bytes()
+    command(project.folder, "update")
+    assert (project / "docker/Dockerfile").read_bytes() == dockerfile
+    subprocess.run(
+        ["git", "reset", "-q", "--hard", render.commit(REPOSITORY)], cwd=first_release, check=True
     )
-    assert stop.variables()["images"].startswith("float32 (64, 28, 28), min 0, max 1")
-    assert_in_a_container(stop, project)
-    click.ide.remove_breakpoint(stop.file, stop.line)
-    stop.resume()
-    click.ends(0, "patched: Done")
+    cruft("check", cwd=project.folder, home=tmp_path)
 
-    assert b"3 passed" in subprocess.check_output(
-        [project.python, "-m", "pytest"], cwd=project.folder
-    )
-    project.tfsm("data", "--url", (project / "data/mnist.npz").as_uri()).ends(1, "wrong checksum")
-    project.tfsm("clean", "--yes").ends(0, "logs of 2 runs")
-    assert not old_run.exists()
+
+def test_the_earlier_files_are_those_of_the_history(first_release):
+    assert earlier_files.FILE.read_text() == earlier_files.render()

@@ -1,4 +1,4 @@
-"""Run and debug SageMaker training jobs. `cruft update` replaces this folder.
+"""Run and debug SageMaker training jobs. `tfsm update` replaces this folder.
 
 Containers import this file too, so it keeps to the standard library of Python 3.9.
 """
@@ -13,7 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 __all__ = ["__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each released import name: the module that it now means, then any that took a part of it.
 _OLD_NAMES = {

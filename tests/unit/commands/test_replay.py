@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tfsm.commands import replay
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared import record
+from tfsm.hook.shared import record, secrets
 from tfsm.hook.shared.options import Options
 from tfsm.project import hashes, settings
 from tfsm.targets import description
@@ -126,7 +126,7 @@ def test_any_damage_is_refused_or_harmless(tmp_path, data):
     content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     (file := tmp_path / "tfsm-record-a.npz").write_bytes(content)
     try:
-        assert record.read(file) == manifest()
+        assert record.read(file) == manifest(module="", arguments=[], spellings={})
     except record.Unreadable as refusal:
         assert str(refusal).endswith(".")
 
@@ -138,3 +138,15 @@ def test_only_a_project_that_says_so_records(project):
     assert job().record and job().keeps_xla and "training/mnist_tf2.py" in job().hashes
     project.edit("tfsm.toml", "record = true\n", "")
     assert not job().needs_steps
+
+
+def test_the_command_line_comes_from_the_record_and_a_masked_one_is_asked_for(project):
+    save(project, arguments=["fit", "--amp"], spellings={"rate": ["--rate=1.10"]})
+    loaded = prepare(project)[0]
+    assert loaded.arguments == ["fit", "--amp"]
+    assert loaded.hyperparameters["rate"].words == ["--rate=1.10"]
+    save(project, arguments=secrets.masked_words(["fit", "--token", "abc"], {}))
+    with pytest.raises(UsageError, match="leaves a secret out") as refusal:
+        prepare(project)
+    assert "abc" not in str(refusal.value)
+    assert prepare(project, "last", "fit", "--token", "x")[0].arguments == ["fit", "--token", "x"]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from stand_ins.environments import BIN
+from stand_ins.environments import BIN, project_dependencies
 from stand_ins.launch import Launch
+from tfsm.project import environments
 
 
 @pytest.mark.slow
@@ -17,7 +18,8 @@ def test_a_fresh_clone_gets_a_venv_and_no_other_environment_changes(project, tmp
     before = set((tmp_path / "other").rglob("*"))
     project.python = tmp_path / "other" / BIN.name / Path(sys.executable).name
     project.env["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])  # uv is quicker
-    project.edit("pyproject.toml", '    "sagemaker-train>=1.27,<2",\n', "")
+    project.edit("pyproject.toml", '    "sagemaker-train>=1.27,<2",\n', "")  # it is large
+    project.edit("tfsm/project/environments.py", '"sagemaker-train>=1.27,<2", ', "")
     assert "Creating .venv" in project.tfsm("clean").ends(0, "Installing").output
     assert set((tmp_path / "other").rglob("*")) == before
 
@@ -28,6 +30,12 @@ def test_a_fresh_clone_gets_a_venv_and_no_other_environment_changes(project, tmp
 
 
 def test_an_unsupported_python_gets_one_line(project):
-    project.edit("tfsm/project/bootstrap.py", "PYTHONS = [", "PYTHONS = [] and [")
+    project.edit("tfsm/project/environments.py", "PYTHONS = [", "PYTHONS = [] and [")
     [line] = project.tfsm("doctor").ends(2).output.splitlines()
     assert "need Python 3.10 to 3.13" in line and not (project / ".venv").exists()
+
+
+def test_a_generated_pyproject_lists_what_the_tool_declares(generated):
+    assert set(project_dependencies()) == {*environments.ALWAYS, *environments.SDK, "pytest>=8"}
+    text = (generated / "pyproject.toml").read_text()
+    assert all(f'{name} = ["{line}"]' in text for name, line in environments.EXTRAS.items())

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsm import __version__
-from tfsm.commands import debug, job_flags, submit, train
+from tfsm.commands import debug, job_flags, scaffold_flags, submit, train
 from tfsm.common import PACKAGE, STATE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
@@ -21,8 +21,9 @@ from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import JOB_VERBS, Options
 from tfsm.ide import mappings
-from tfsm.project import bootstrap
+from tfsm.project import bootstrap, early
 from tfsm.project.schema import Settings
+from tfsm.scaffold import home
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -33,7 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str, job: bool = False) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if job:
-            sub.epilog = "Hyperparameters go last: -- --epochs 1"
+            sub.epilog = "The script's own arguments go last: -- --epochs 1"
             job_flags.add_to(sub, name, positive)
         return sub
 
@@ -41,12 +42,16 @@ def build_parser() -> argparse.ArgumentParser:
     command("train", "Train on this machine.", job=True)
     command("submit", "Train as a managed SageMaker job.", job=True)
     command("doctor", "Check the set-up, and name each fix.")
-    command("data", "Fetch the full MNIST set.").add_argument("--url", help="a mirror of mnist.npz")
+    command("data", "Fetch the sample's full data set.").add_argument("--url", help="a mirror")
     board = command("tensorboard", "Open the latest run in TensorBoard.")
     board.add_argument("--port", type=positive, default=6006)
     board.add_argument("--no-browser", action="store_true", help="only print the address")
     clean = command("clean", "Remove what this project's runs left.")
     clean.add_argument("--yes", action="store_true", help="delete models and caches too")
+    init = command("init", "Add the tool to the repository in this folder.")
+    scaffold_flags.add_to(
+        init, command("update", "Bring the project's tfsm/ up to date."), positive
+    )
     return parser
 
 
@@ -66,13 +71,18 @@ def dispatch(arguments: list[str]) -> int:
     flags = build_parser().parse_args(arguments[:split])
     hyperparameters = arguments[split + 1 :]
     if hyperparameters and flags.command not in JOB_VERBS:
-        raise UsageError(f"`tfsm {flags.command}` takes no hyperparameters: drop what follows --.")
+        raise UsageError(f"`tfsm {flags.command}` runs no script: drop what follows --.")
     if mistake := timeouts.mistake():
         raise UsageError(mistake)
     project = find_project()
+    if flags.command in scaffold_flags.VERBS:
+        return scaffold_flags.run(project, vars(flags), arguments)
+    if home.INSTALLED.is_dir():
+        raise bootstrap.Restart(Path(sys.executable), script=home.own_copy(project))
     diagnostics.write_to(project / STATE / diagnostics.FILE)
+    for_script = early.runs_here(project, vars(flags))
     with pausing.untraced():  # the IDE's debugger would double the time of this check
-        bootstrap.ensure_dependencies(project, lambda: debug.warn(project, vars(flags)))
+        bootstrap.ensure_dependencies(project, lambda: debug.warn(project, vars(flags)), for_script)
 
     if flags.command == "doctor":
         from tfsm.commands import doctor
@@ -119,7 +129,8 @@ def main(argv: list[str] | None = None) -> int:
         return dispatch(arguments)
     except bootstrap.Restart as restart:
         script = mappings.as_opened(PACKAGE.parent) / PACKAGE.name / "__main__.py"
-        command = [str(restart.python), str(script), *arguments]
+        command = [str(restart.python), str(restart.script or script), *arguments]
+        os.environ.update(restart.variables)
         if os.name != "nt":
             os.execv(command[0], command)
         with interrupts.shielded():  # Windows has no exec; the child gets Ctrl-C as well

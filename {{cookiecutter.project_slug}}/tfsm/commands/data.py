@@ -11,6 +11,7 @@ SCRIPT = "fetch_mnist.py"
 def run(project: Path, url: str | None) -> int:
     if not (project / SCRIPT).is_file():
         raise UsageError(
-            f"This project has no {SCRIPT}, the sample's download. Restore it from git."
+            f"This project has no {SCRIPT}, the sample's download. Your own data goes under "
+            "[channels] in tfsm.toml."
         )
     return int(runpy.run_path(str(project / SCRIPT))["fetch"](project, url))

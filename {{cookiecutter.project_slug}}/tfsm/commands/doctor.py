@@ -52,12 +52,12 @@ def _image(settings: Settings, engine: Check) -> tuple[str, str]:
     if engine.fix:
         return "It cannot be checked without Docker.", "Fix Docker first."
     choice = training_image.choose(settings, engine.value)
-    name = training_image.built_name(choice) if isinstance(choice, Path) else choice
+    name = training_image.built_name(choice, settings.gpu) if isinstance(choice, Path) else choice
     image = images.inspect(name)
     if not image:
         verb = "builds" if isinstance(choice, Path) else "pulls"
         return f"the first run {verb} {choice}, for the {engine.value} architecture", ""
-    listed = requirements.read(settings.source / requirements.FILE)
+    listed = requirements.of(settings)
     if defect := images.defect(image, also_tensorflow="tensorflow" not in str(listed).lower()):
         raise TfsmError(defect)
     emulated = "" if image.architecture == engine.value else ", emulated and so slow"

@@ -1,6 +1,7 @@
 """`--replay`: find the record, and take the script and its arguments from it."""
 
 import re
+import shlex
 import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.private import pausing
-from tfsm.hook.shared import record
+from tfsm.hook.shared import record, secrets
 from tfsm.hook.shared.console import confirm, say
 from tfsm.hook.shared.options import Options
 from tfsm.project import hashes, hyperparameters, outputs, records, runs
@@ -48,7 +49,7 @@ def prepare(
         if flags.get(flag):
             raise UsageError(f"A replay runs the record's script on one host: drop --{flag}.")
     found = _find(options.replay, settings)
-    manifest, typed = found.manifest, hyperparameters.from_arguments(words)
+    manifest, (typed, arguments) = found.manifest, hyperparameters.split(words)
     if (size := record.unpacked_size(found.file) / 2**20) > settings.record_mb:
         raise UsageError(
             f"{found.file} has {size:.0f} MB. Raise record_mb in tfsm.toml to open it."
@@ -59,7 +60,9 @@ def prepare(
     settings = replace(
         settings,
         script=_script(found, settings),
+        module=manifest["module"],
         hyperparameters=_hyperparameters(found, settings) | typed,
+        arguments=arguments or _arguments(found, settings),
         instances=1,
         keep_warm=0,  # a spare container has the project's own checkpoints
     )
@@ -70,6 +73,8 @@ def prepare(
     edits = [name for name, old in manifest["sources"].items() if now.get(name) != old]
     public = typed.keys() - manifest["withheld"]
     edits += [f"--{n}" for n in sorted(public) if typed[n] != manifest["hyperparameters"].get(n)]
+    given = secrets.masked_words(settings.arguments, settings.hyperparameters)
+    edits += ["the command line"] * (given != manifest["arguments"])
     if edits:
         more = f" and {len(edits) - NAMED_EDITS} more" * (len(edits) > NAMED_EDITS)
         say(f"Changed since the record: {', '.join(edits[:NAMED_EDITS])}{more}.")
@@ -145,6 +150,10 @@ def _script(found: Record, settings: Settings) -> Path:
         raise UsageError(
             f"{found.file} names a script outside the project, {name!r}. It is not run."
         )
+    module = found.manifest["module"]
+    inner = module.partition(".")[2] or module  # the source folder's name differs between clones
+    if module and not f".{name[:-3].replace('/', '.')}".endswith(f".{inner}"):
+        raise UsageError(f"{found.file} {record.damaged('its module is not its script')}")
     if not settings_file.is_inside(script, settings.source):
         raise UsageError(
             f"{found.file} is of the script {name}, which is not in {settings.source}. "
@@ -160,7 +169,22 @@ def _hyperparameters(found: Record, settings: Settings) -> dict[str, str]:
     if withheld:
         names = ", ".join(f"--{name}" for name in withheld)
         say(f"The record leaves out {names} as secret. Give that in tfsm.toml, or after --.")
-    return recorded | {n: v for n, v in settings.hyperparameters.items() if n in withheld}
+    values = {name: hyperparameters.Value(text) for name, text in recorded.items()}
+    for name, value in values.items():
+        value.words = found.manifest["spellings"].get(name, ())
+    return {**values, **{n: v for n, v in settings.hyperparameters.items() if n in withheld}}
+
+
+def _arguments(found: Record, settings: Settings) -> list[str]:
+    recorded = found.manifest["arguments"]
+    if not any(secrets.MASK in word for word in recorded):
+        return recorded
+    if not settings.arguments:
+        raise UsageError(
+            "The record leaves a secret out of the script's command line. Give it whole after --, "
+            f"or as `arguments` in tfsm.toml: {shlex.join(recorded)}"
+        )
+    return settings.arguments
 
 
 def _channels(settings: Settings, options: Options) -> dict[str, str]:

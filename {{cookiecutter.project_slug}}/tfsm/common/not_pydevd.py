@@ -10,13 +10,14 @@ import runpy
 import sys
 
 
-def command(module: str, *arguments: str) -> list[str]:
-    return [sys.executable, os.path.abspath(__file__), module, *arguments]
+def command(module: str, *arguments: str, python: str | os.PathLike[str] = "") -> list[str]:
+    return [os.fspath(python) or sys.executable, os.path.abspath(__file__), module, *arguments]
 
 
 if __name__ == "__main__":
     room = os.path.dirname(os.path.realpath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != room]
-    sys.path.append(os.path.dirname(os.path.dirname(room)))
+    project = os.path.dirname(os.path.dirname(room))  # last, as in __main__.py
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) not in (room, project)]
+    sys.path.append(project)
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import string
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from tfsm.engine import docker, index_password
 from tfsm.hook.shared.console import say
 
 PRIVATE_ECR = re.compile(r"(?P<account>\d{12})\.dkr\.ecr\.(?P<region>[a-z0-9-]+)\.[a-z.]+(?=/)")
+REFUSED = re.compile(r"(?i)basic auth|denied|unauthorized|authoriz|\b40[13]\b|docker login")
 BUILT_LIST = Path(STATE, "images")  # an empty file for each image that this project built
 
 
@@ -35,20 +37,30 @@ def inspect(name: str) -> Image | None:
     return Image(name, details["Id"], details["Architecture"], user)
 
 
-def build(project: Path, name: str, dockerfile: Path, failure: str) -> Image:
+def build(
+    project: Path,
+    name: str,
+    dockerfile: Path,
+    failure: str,
+    arguments: dict[str, str] | None = None,
+) -> Image:
     say(f"Building {name}. Later runs reuse it.")
-    values = index_password.hide(pip_config.build_arguments())
+    values = index_password.hide(pip_config.build_arguments()) | (arguments or {})
     with tempfile.TemporaryDirectory() as scratch:
         steps = dockerfile
         if index_password.CARRIER in values:
             steps = Path(scratch, "Dockerfile")
             steps.write_bytes(index_password.restoring(read_text(dockerfile)).encode())
-        built, log = docker.with_progress(
+        command = (
             *("docker", "build", "--network=host", "--force-rm", "--tag", name),
             *(f"--build-arg={argument}" for argument in values),
             *("--file", str(steps), str(dockerfile.parent)),
-            env=os.environ | values,
         )
+        built, log = docker.with_progress(*command, env=os.environ | values)
+        if not built and REFUSED.search(log) and (registries := _private_registries(dockerfile)):
+            for registry, region in registries.items():
+                log_in(registry, region)
+            built, log = docker.with_progress(*command, env=os.environ | values)
     image = inspect(name)
     if not (built and image):
         plain = re.sub(r"\x1b\[\d+m", "", log)
@@ -57,6 +69,15 @@ def build(project: Path, name: str, dockerfile: Path, failure: str) -> Image:
     (project / BUILT_LIST).mkdir(parents=True, exist_ok=True)
     (project / BUILT_LIST / name.replace(":", "@")).touch()
     return image
+
+
+def _private_registries(dockerfile: Path) -> dict[str, str]:
+    """Each with its region. The address is often put together from arguments."""
+    text = read_text(dockerfile)
+    defaults = dict(re.findall(r"""(?im)^\s*ARG\s+(\w+)=["']?([^\s"']*)""", text))
+    for _ in defaults:  # one may hold another
+        text = string.Template(text).safe_substitute(defaults)
+    return {found[0]: found["region"] for found in PRIVATE_ECR.finditer(text)}
 
 
 def pull(name: str) -> Image:

@@ -12,8 +12,20 @@ PROJECT_DIR = "$PROJECT_DIR$"
 
 def wanted_mappings(settings: Settings) -> dict[str, Path]:
     """Container folder to local folder."""
-    libraries = {f"{LIBRARY}{n}": path for n, path in enumerate(settings.libraries, 1)}
-    return {CODE: settings.source, **libraries}
+    mounted = {remote: path for path, remote in libraries(settings) if remote.startswith(LIBRARY)}
+    return {CODE: settings.source, **mounted}
+
+
+def libraries(settings: Settings) -> list[tuple[Path, str]]:
+    """Each with its folder in the container. A file with two paths there would miss its stops."""
+    source = settings.source
+
+    def remote(number: int, path: Path) -> str:
+        if path.is_relative_to(source) and path.resolve().is_relative_to(source.resolve()):
+            return "/".join([CODE, *path.relative_to(source).parts])
+        return f"{LIBRARY}{number}"
+
+    return [(path, remote(number, path)) for number, path in enumerate(settings.libraries, 1)]
 
 
 def paths(settings: Settings) -> Paths:

@@ -15,6 +15,7 @@ from tfsm.engine import docker
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import SOURCE_PACKAGES
+from tfsm.project import environments
 
 LATEST_START_SECONDS = 30
 PATH_FILE = "tfsm-sources.pth"
@@ -70,7 +71,7 @@ def show_in_editor(project: Path, entry: Path) -> None:
     # Python reads this file in the locale's encoding, and would not start if it could not.
     adding = folder if folder.isascii() else f"import sys; sys.path.append({folder!a})"
     text = f"{FINDS_NOTHING.format(folder)}\n{adding}\n".encode()
-    environment = project / ".venv"
+    environment = environments.of(project).folder  # never the team's own
     for packages in {
         *environment.glob("lib/*/site-packages"),
         *environment.glob("Lib/site-packages"),

@@ -1,1 +1,1 @@
-"""A project's own files: tfsm.toml, its requirements and image, its runs and its .venv."""
+"""A project's own files: tfsm.toml, its requirements and image, its runs and environments."""

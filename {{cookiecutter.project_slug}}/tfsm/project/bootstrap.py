@@ -1,7 +1,7 @@
 """Make sure that what a command needs is installed, using the standard library alone.
 
 An environment that already has everything is used as it is. Otherwise the command continues
-in the project's .venv, the only environment that is ever installed into.
+in the tool's own environment, the only one that is ever installed into.
 """
 
 from __future__ import annotations
@@ -10,66 +10,109 @@ import hashlib
 import importlib
 import importlib.metadata
 import importlib.util
-import os
+import re
 import shutil
 import subprocess
 import sys
-import venv
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tfsm.common import not_pydevd
 from tfsm.common.errors import TfsmError, UsageError
+from tfsm.hook.shared import keras2
 from tfsm.hook.shared.console import say
+from tfsm.project import environments
+from tfsm.project.environments import PYTHONS, Environment
 
-PYTHONS = [(3, 10), (3, 11), (3, 12), (3, 13)]
 EXTRA_MODULES = {"process": "tensorflow", "tensorboard": "tensorboard"}
 
 
 class Restart(Exception):
-    """The command must start again under another interpreter."""
+    """The command must start again: under another Python, with more variables, or as a script."""
 
-    def __init__(self, python: Path) -> None:
-        self.python = python
+    def __init__(
+        self, python: Path, variables: Mapping[str, str] | None = None, script: Path | None = None
+    ) -> None:
+        self.python, self.variables, self.script = python, variables or {}, script
 
 
-def ensure_dependencies(project: Path, first: Callable[[], None] = lambda: None) -> None:
+def ensure_dependencies(
+    project: Path, first: Callable[[], None] = lambda: None, for_script: bool = False
+) -> None:
     """`first` is called before any install, under the Python that the command stays with."""
-    if is_unfit := sys.version_info[:2] not in PYTHONS or unmet_dependencies(project):
-        _move_into(project / ".venv")
+    environment = environments.of(project, for_script)
+    if is_unfit := sys.version_info[:2] not in PYTHONS or unmet_dependencies(project, for_script):
+        _move_into(environment)
     first()
-    if is_unfit:
-        _install(project, "the project's dependencies", ["-e", str(project)])
+    if is_unfit and environments.is_generated(project):
+        wanted = ["-e", str(project), *environment.packages]
+        _install(environment, "the project's dependencies", wanted)
+    elif is_unfit:
+        _install(environment, "the tool's dependencies", environment.packages)
 
 
 def ensure_extra(project: Path, extra: str) -> None:
     """Any version will do, and any distribution: tensorflow-cpu serves as tensorflow."""
     if importlib.util.find_spec(EXTRA_MODULES[extra]) is None:
-        _install(project, EXTRA_MODULES[extra], ["-e", f"{project}[{extra}]"])
+        is_generated = environments.is_generated(project)  # its user may have chosen the version
+        wanted = ["-e", f"{project}[{extra}]"] if is_generated else [environments.EXTRAS[extra]]
+        _install(environments.of(project, for_script=True), EXTRA_MODULES[extra], wanted)
+
+
+def ensure_keras2(project: Path) -> None:
+    if wanted := keras2.requirement():
+        _install(environments.of(project, for_script=True), "tf-keras", ["--no-deps", wanted])
 
 
 def ensure_requirements(project: Path, file: Path, lines: list[str]) -> None:
     """Paths, URLs and options cannot be checked, so a stamp records that they were installed."""
     digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()
     stamp = Path(sys.prefix, f"tfsm-requirements-{digest[:16]}")
-    if not all(_is_met(line, unknown=stamp.exists()) for line in lines):
-        _install(project, file.name, ["-r", str(file)], cwd=file.parent)
-        stamp.touch()
+    if all(_is_met(line, unknown=stamp.exists()) for line in lines):
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        listed = Path(scratch, "requirements.txt")
+        listed.write_text("\n".join(_anchored(n, file.parent) for n in lines), encoding="utf-8")
+        environment = environments.of(project, for_script=True)
+        _install(environment, f"the packages of {file.name}", ["-r", str(listed)], file.parent)
+    stamp.touch()
 
 
-def unmet_dependencies(project: Path) -> list[str]:
+def unmet_dependencies(project: Path, for_script: bool = False) -> list[str]:
     for module in ("tomli", "packaging"):
         if importlib.util.find_spec(module) is None:
             return [module]
     import tomli
 
+    lines = environments.of(project, for_script).packages
     try:
-        table = tomli.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
-        return [line for line in table["project"]["dependencies"] if not _is_met(line)]
-    except (OSError, ValueError, KeyError) as error:
+        if environments.is_generated(project):
+            table = tomli.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
+            lines = lines + table["project"]["dependencies"]
+    except (ValueError, KeyError) as error:
         raise UsageError(
             f"pyproject.toml: cannot read [project] dependencies ({error}). Restore it from git."
         ) from None
+    return [line for line in dict.fromkeys(lines) if not _is_met(line)]
+
+
+def installer(python: Path) -> list[str]:
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--compile-bytecode", "--python", str(python)]
+    has_pip = python == Path(sys.executable) and importlib.util.find_spec("pip")
+    if not has_pip and subprocess.call(
+        not_pydevd.command("ensurepip", python=python), stdout=subprocess.DEVNULL
+    ):
+        raise TfsmError("This Python has no pip. Install python3-venv or uv, then try again.")
+    return not_pydevd.command("pip", "install", "--disable-pip-version-check", python=python)
+
+
+def _anchored(line: str, folder: Path) -> str:
+    """These two options name a path from the list's own folder."""
+    named = re.fullmatch(r"(-[cf]|--constraint|--find-links)[\s=]*(.+)", line)
+    is_local = named and (folder / named[2]).exists()
+    return f"{named[1]} {(folder / named[2]).as_uri()}" if named and is_local else line
 
 
 def _is_met(line: str, unknown: bool = False) -> bool:
@@ -87,37 +130,26 @@ def _is_met(line: str, unknown: bool = False) -> bool:
     return requirement.specifier.contains(version, prereleases=True)
 
 
-def _install(project: Path, what: str, arguments: list[str], cwd: Path | None = None) -> None:
-    _move_into(project / ".venv")
-    say(f"Installing {what} into .venv. Later runs skip this.")
-    if uv := shutil.which("uv"):
-        installer = [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable]
-    else:
-        if importlib.util.find_spec("pip") is None and subprocess.call(
-            not_pydevd.command("ensurepip"), stdout=subprocess.DEVNULL
-        ):
-            raise TfsmError("This Python has no pip. Install python3-venv or uv, then try again.")
-        installer = not_pydevd.command("pip", "install", "--disable-pip-version-check")
-    if subprocess.call(installer + arguments, cwd=cwd, stdout=sys.stderr):
+def _install(
+    environment: Environment, what: str, arguments: list[str], cwd: Path | None = None
+) -> None:
+    _move_into(environment)
+    say(f"Installing {what} into {environment.name}. Later runs skip this.")
+    if subprocess.call(installer(Path(sys.executable)) + arguments, cwd=cwd, stdout=sys.stderr):
         raise TfsmError(f"Could not install {what}. The lines above say why; fix that and retry.")
     importlib.invalidate_caches()
 
 
-def _move_into(environment: Path) -> None:
-    inside = environment.exists() and environment.samefile(sys.prefix)
-    python = environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    if inside or not python.exists():
+def _move_into(environment: Environment) -> None:
+    if environment.is_current:
         if sys.version_info[:2] not in PYTHONS:
-            raise UsageError(
-                f"TensorFlow and the SageMaker SDK need Python 3.10 to 3.13, and this is "
-                f"{sys.version.split()[0]}: delete .venv and run tfsm with one of those."
-            )
-        if inside:
-            return
-        say("Creating .venv.")
-        # Clearing drops what is left of an environment whose Python is gone.
-        stale = (environment / "pyvenv.cfg").exists()
-        venv.create(environment, clear=stale, symlinks=os.name != "nt")
-    elif not (environment / "pyvenv.cfg").exists():
-        raise UsageError(f"{environment} is not a virtual environment. Delete it and try again.")
-    raise Restart(python)
+            raise environment.unsupported()
+        return
+    if not environment.python.exists():
+        say(f"Creating {environment.name}.")
+        environment.create()
+    elif not (environment.folder / "pyvenv.cfg").exists():
+        raise UsageError(
+            f"{environment.folder} is not a virtual environment. Delete it and try again."
+        )
+    raise Restart(environment.python)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from tfsm.common.errors import UsageError
 
 NAME = re.compile(r"[^\s=\0-][^\s=\0]*")
+# Given apart, argparse would take the first kind for an option, and absl ignore the others.
+NEEDS_EQUALS = re.compile(r"(?is)-(?!\d*\.?\d+$).+|true|false")
 
 
 class TypedFloat(float):
@@ -14,6 +16,23 @@ class TypedFloat(float):
 
     def __init__(self, text: str) -> None:
         self.text = text
+
+
+class Value(str):
+    """One that a script gets otherwise than as `--name` and this text."""
+
+    words: Sequence[str] = ()  # as typed after --
+    for_sdk2: str | None = None
+
+
+def from_toml(value: object) -> str:
+    if not isinstance(value, (bool, list, dict)):
+        return as_text(value)
+    text = Value(as_text(value))
+    text.for_sdk2 = str(value)
+    if isinstance(value, dict):
+        text.for_sdk2 = ",".join(f"{key}={value[key]}" for key in sorted(value))
+    return text
 
 
 def as_text(value: object, nested: bool = False) -> str:
@@ -30,8 +49,17 @@ def as_text(value: object, nested: bool = False) -> str:
     return json.dumps(str(value), ensure_ascii=False) if nested else str(value)
 
 
+def split(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """What follows `--`: all hyperparameters, or else all words for the script."""
+    try:
+        return from_arguments(arguments), []
+    except UsageError:
+        return {}, list(arguments)
+
+
 def from_arguments(arguments: Sequence[str]) -> dict[str, str]:
-    values = {}
+    values: dict[str, str] = {}
+    typed: dict[str, list[str]] = {}  # a name may come several times
     remaining = list(arguments)
     while remaining:
         argument = remaining.pop(0)
@@ -45,7 +73,10 @@ def from_arguments(arguments: Sequence[str]) -> dict[str, str]:
                     f"Write --{name} true, or --{name}=VALUE."
                 )
             value = remaining.pop(0)
-        values[name] = value
+        is_joined = equals and NEEDS_EQUALS.fullmatch(value)
+        typed.setdefault(name, []).extend([argument] if is_joined else [f"--{name}", value])
+        values[name] = text = Value(value)
+        text.words = typed[name]
     return values
 
 

@@ -51,11 +51,18 @@ def _one_of(*words: str) -> Rule:
 class Settings:
     project: Path
     script: Path = _setting(
-        "training/mnist_tf2.py", "The entry script, inside the source folder.", verbs=JOB_VERBS
+        "training/mnist_tf2.py",
+        'The entry script, inside the source folder, or a module such as "acme.train".',
+        verbs=JOB_VERBS,
     )
-    source: Path = _setting(
-        "training",
-        "The folder that SageMaker gets as your code. Its requirements.txt is installed.",
+    arguments: list[str] = _setting(
+        [], 'Its command line after the hyperparameters, word for word, as in ["fit", "--amp"].'
+    )
+    source: Path = _setting("training", "The folder that SageMaker gets as your code.")
+    requirements: Path = _setting(
+        "",
+        "The list of its packages, or a pyproject.toml. Empty takes the source folder's "
+        "requirements.txt.",
     )
     libraries: list[Path] = _setting([], "More folders to import from, also outside the project.")
     checkpoints: Path = _setting(
@@ -64,10 +71,11 @@ class Settings:
     )
     sdk2: str = _setting(
         "auto",
-        'Pass --model_dir, as SDK 2\'s estimator did: "yes", "no", or "auto" if the script '
-        "declares it.",
+        'Give the arguments and variables of SDK 2\'s estimator: "yes", "no", or "auto" if the '
+        "script uses them.",
         _one_of("auto", "yes", "no"),
     )
+    keras2: bool = _setting(False, "Run a script that was written for Keras 2, on tf-keras.")
 
     target: str = _setting(
         "container",
@@ -77,8 +85,7 @@ class Settings:
     )
     image: str = _setting(
         "sagemaker",
-        '"sagemaker" (AWS\'s), "slim" (docker/Dockerfile), a path to a Dockerfile, or an image '
-        "reference.",
+        '"sagemaker" (AWS\'s), "slim" (built here), a path to a Dockerfile, or an image reference.',
         Rule(r"[^\s-].*", '"sagemaker", "slim", a path to a Dockerfile or an image reference'),
         verbs=JOB_VERBS,
     )
@@ -150,8 +157,8 @@ class Settings:
         {},
         "Data, as a folder or an s3:// prefix. The script finds `train` in $SM_CHANNEL_TRAIN.",
         Rule(
-            r"(?i)(?!code$|sm_drivers$|tfsm)[a-z0-9_]{1,64}",
-            "use letters, digits and _, but not code, sm_drivers or tfsm*",
+            r"(?ai)(?!code$|sm.drivers$|tfsm)\w[\w.-]{0,63}",
+            "use letters, digits, _, - and ., but not code, sm_drivers or tfsm*",
         ),
     )
     hyperparameters: dict[str, str] = _setting(
@@ -167,6 +174,7 @@ class Settings:
     tags: dict[str, str] = _setting(
         {}, "For `tfsm submit`: tags on the job.", Rule(r".+", "it must not be empty")
     )
+    module: str = ""  # the script's name, if it runs as `python -m` would run it
 
     @property
     def code_folders(self) -> list[str]:

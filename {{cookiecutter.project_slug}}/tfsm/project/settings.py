@@ -1,7 +1,8 @@
 """Read and check tfsm.toml, the TFSM_* variables and the flags."""
 
-import difflib
 import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,9 @@ import tomli
 
 from tfsm.common.errors import UsageError
 from tfsm.common.text import read_text
-from tfsm.project import hyperparameters
+from tfsm.hook.shared.console import say_once
+from tfsm.hook.shared.job import channel_for_sdk
+from tfsm.project import entry, hyperparameters, mistakes, requirements
 from tfsm.project.schema import DECLARED, DEFAULTS, Settings
 
 FILE = "tfsm.toml"
@@ -29,19 +32,23 @@ def load(
     flags: Mapping[str, Any] | None = None,
     extra_arguments: Sequence[str] = (),
     require_data: bool = True,
+    text: str | None = None,
 ) -> Settings:
-    in_file = _read(project / FILE)
+    """`text` stands in for the file."""
+    in_file = _parse(read_text(project / FILE) if text is None else text)
     values, origins = {}, {}
     for name, default in DEFAULTS.items():
         variable = f"TFSM_{name.upper()}"
         if flags and flags.get(name) is not None:
             value, origins[name] = flags[name], "--" + name.replace("_", "-")
         elif os.environ.get(variable) and not isinstance(default, dict):
-            value, origins[name] = _from_text(os.environ[variable], type(default)), variable
+            value, origins[name] = _from_text(name, os.environ[variable]), variable
         else:
             value, origins[name] = in_file.get(name, default), f"{FILE}: {name}"
         values[name] = _checked(name, value, origins[name])
-    values["hyperparameters"] |= hyperparameters.from_arguments(extra_arguments)
+    pairs, words = hyperparameters.split(extra_arguments)
+    values["hyperparameters"] |= pairs
+    values["arguments"] = words or values["arguments"]
     return Settings(project=project, **values | _located(project, values, origins, require_data))
 
 
@@ -49,29 +56,30 @@ def is_inside(script: Path, source: Path) -> bool:
     return os.path.isfile(script) and script.parent.resolve().is_relative_to(source.resolve())
 
 
-def _read(file: Path) -> dict[str, Any]:
+def _parse(text: str) -> dict[str, Any]:
     try:
-        table = tomli.loads(read_text(file), parse_float=hyperparameters.TypedFloat)
+        table = tomli.loads(text, parse_float=hyperparameters.TypedFloat)
     except tomli.TOMLDecodeError as error:
         raise UsageError(
-            f"{FILE}: {error}. Fix that line: text needs straight quotes, and paths need /."
+            f"{FILE}: {error}. Fix that line: text needs straight quotes, paths need /, and true "
+            "and false are in lower case."
         ) from None
     for key in table:
-        if key in ("port", "debug_port"):
-            raise UsageError(f"{FILE}: remove {key}. The port is set in the Debug Server dialog.")
         if key not in DEFAULTS:
-            nearest = difflib.get_close_matches(key.lower(), DEFAULTS, n=1, cutoff=0)[0]
-            raise UsageError(f"{FILE}: there is no setting {key!r}. Did you mean {nearest!r}?")
+            raise UsageError(f"{FILE}: there is no setting {key!r}. {mistakes.hint_for(key)}")
+    for mistake in mistakes.in_tables(table, text):
+        say_once(f"{FILE}: {mistake}")
     return table
 
 
-def _from_text(text: str, kind: type) -> object:
+def _from_text(name: str, text: str) -> object:
     """Text that does not parse is left for `_checked` to refuse."""
+    kind = type(DEFAULTS[name])
     if kind is bool:
         return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
-    if kind is list:
-        return text.split(os.pathsep)
     try:
+        if kind is list:
+            return shlex.split(text) if name == "arguments" else text.split(os.pathsep)
         return kind(text)
     except ValueError:
         return text
@@ -90,6 +98,8 @@ def _checked(name: str, value: Any, origin: str) -> Any:
     kind = type(setting.default)
     if not _is_of_kind(value, kind):
         raise UsageError(f"{origin} must be {KINDS[kind]}, not {value!r}.")
+    if kind is str:
+        _refuse_escapes(value, origin)
     if kind is str and not setting.rule.allows(value):
         raise UsageError(f"{origin} must be {setting.rule.in_words}, not {value!r}.")
     for item in value if kind is list else ():
@@ -104,44 +114,80 @@ def _checked(name: str, value: Any, origin: str) -> Any:
     for key in value:
         if not setting.rule.allows(key):
             raise UsageError(f"{origin}: rename {key!r}: {setting.rule.in_words}.")
-    return {key: hyperparameters.as_text(item) for key, item in value.items()}
+    return {key: hyperparameters.from_toml(item) for key, item in value.items()}
+
+
+def _refuse_escapes(text: str, origin: str) -> None:
+    if escape := mistakes.escape_in(text):
+        raise UsageError(f"{origin} holds a control character, {escape}. {mistakes.BACKSLASH}")
 
 
 def _located(
     project: Path, values: dict[str, Any], origins: dict[str, str], require_data: bool
 ) -> dict[str, Any]:
-    def absolute(text: str) -> Path:
-        # Links stay unresolved, because the IDE names files by the path that it opened.
-        return Path(os.path.normpath(project / os.path.expanduser(text.replace("\\", "/"))))
+    def absolute(text: str, origin: str) -> Path:
+        _refuse_escapes(text, origin)
+        if re.match(r"\s*\w{2,}://", text):
+            raise UsageError(
+                f"{origin} must be a path on this machine, not {text!r}. Only a channel may be "
+                "s3://…, and a cloud job keeps its checkpoints in S3 by itself."
+            )
+        return _absolute(text, project)
 
     def folder(text: str, origin: str) -> Path:
-        if not text or not os.path.isdir(absolute(text)):
+        if not text or not os.path.isdir(absolute(text, origin)):
             raise UsageError(f"{origin}: there is no folder {text!r}. Create it or fix the path.")
-        return absolute(text)
+        return absolute(text, origin)
 
     def channel(name: str, text: str) -> str:
-        if text.startswith("s3://"):
-            return text
-        return str(folder(text, f"{FILE}: channels.{name}") if require_data else absolute(text))
+        origin = f"{FILE}: channels.{name}"
+        _refuse_escapes(text, origin)
+        twins = [n for n in values["channels"] if channel_for_sdk(n) == channel_for_sdk(name)]
+        if twins[1:]:
+            raise UsageError(f"{origin} and {twins[1]} would share a variable. Rename one.")
+        if text[:5].lower() == "s3://":
+            return f"s3://{text[5:]}"
+        return str((folder if require_data else absolute)(text, origin))
 
     source = folder(values["source"], origins["source"])
-    script = absolute(values["script"])
-    if origins["script"] == "--script" and os.path.isfile(values["script"]):
-        script = Path(os.path.abspath(values["script"]))
-    if script.suffix != ".py" or not os.path.isfile(script):
+    libraries = [folder(text, origins["libraries"]) for text in values["libraries"]]
+    listed = absolute(values["requirements"], origins["requirements"])
+    if values["requirements"] and not os.path.isfile(listed):
         raise UsageError(
-            f"{origins['script']}: there is no Python file {values['script']!r}. Fix the path."
+            f"{origins['requirements']}: there is no file {values['requirements']!r}. Fix the path."
         )
-    real_script = script.parent.resolve() / script.name
-    if not is_inside(script, source):
-        raise UsageError(
-            f"{origins['script']}: {values['script']} is outside the source folder "
-            f"{values['source']!r}. Move it there, or change `source` in {FILE}."
-        )
+    checkpoints = values["checkpoints"] or DEFAULTS["checkpoints"]
     return {
         "source": source,
-        "script": source / real_script.relative_to(source.resolve()),
-        "libraries": [folder(text, origins["libraries"]) for text in values["libraries"]],
-        "checkpoints": absolute(values["checkpoints"] or DEFAULTS["checkpoints"]),
+        "libraries": libraries,
+        "requirements": listed if values["requirements"] else source / requirements.FILE,
+        "checkpoints": absolute(checkpoints, origins["checkpoints"]),
         "channels": {name: channel(name, text) for name, text in values["channels"].items()},
+        **_entry(values["script"], origins["script"], project, source, libraries),
     }
+
+
+def _absolute(text: str, project: Path) -> Path:
+    # Links stay unresolved, because the IDE names files by the path that it opened.
+    return Path(os.path.normpath(project / os.path.expanduser(text.replace("\\", "/"))))
+
+
+def _entry(
+    text: str, origin: str, project: Path, source: Path, libraries: list[Path]
+) -> dict[str, Any]:
+    script, module = _absolute(text, project), ""
+    if origin == "--script" and os.path.isfile(text):
+        script = Path(os.path.abspath(text))
+    if not text.endswith(".py") and (found := entry.file_of(text, source, libraries)):
+        script, module = found, text + ".__main__" * (found.stem != text.rpartition(".")[2])
+    if script.suffix != ".py" or not os.path.isfile(script):
+        raise UsageError(f"{origin}: there is no Python file or module {text!r}. Fix the name.")
+    if not is_inside(script, source):
+        raise UsageError(
+            f"{origin}: {text} is outside the source folder, {source}. Move it there, or change "
+            f"`source` in {FILE}."
+        )
+    script = source / (script.parent.resolve() / script.name).relative_to(source.resolve())
+    if not module and entry.needs_package(script):
+        module = entry.name_of(script, source)
+    return {"script": script, "module": module}

@@ -11,8 +11,9 @@ from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.text import read_text
 from tfsm.engine import images
 from tfsm.engine.images import Image
+from tfsm.hook.shared import keras2
 from tfsm.hook.shared.console import say
-from tfsm.project import requirements
+from tfsm.project import environments, requirements
 from tfsm.project.schema import Settings
 
 AWS_GALLERY = "public.ecr.aws/deep-learning-containers"
@@ -20,6 +21,7 @@ AWS_TAGS = {
     False: "2.21.0-cpu-py312-amzn2023-sagemaker",
     True: "2.21.0-gpu-py312-cu129-amzn2023-sagemaker",
 }
+SLIM = Path(__file__).with_name("slim") / "Dockerfile"
 SKIPPED_FOLDERS = {".git", ".idea", ".tfsm", ".venv", "__pycache__", "checkpoints", "output"}
 
 
@@ -29,6 +31,8 @@ def choose(settings: Settings, architecture: str) -> str | Path:
     if image == "sagemaker" and architecture == "amd64":
         return f"{AWS_GALLERY}/tensorflow-training:{AWS_TAGS[settings.gpu]}"
     if image in ("sagemaker", "slim"):
+        if not environments.is_generated(settings.project):  # a docker/ there is the team's own
+            return SLIM
         image = "docker/Dockerfile"
     if not re.search(r"Dockerfile[^/:]*$|\.dockerfile$", image):
         return image
@@ -42,15 +46,18 @@ def prepare(settings: Settings, architecture: str, scratch: Path) -> Image:
     if isinstance(choice, Path):
         if settings.image == "sagemaker":
             say(f"AWS's image is x86-64 only, so the slim image is used on {architecture}.")
-        base = images.inspect(built_name(choice)) or images.build(
-            settings.project, built_name(choice), choice, f"{choice} failed to build"
+        name, arguments = built_name(choice, settings.gpu), _arguments(choice, settings.gpu)
+        if settings.gpu and not arguments and "tensorflow-cpu" in read_text(choice):
+            say(f"{choice} installs tensorflow-cpu, which sees no GPU. `tfsm update` renews it.")
+        base = images.inspect(name) or images.build(
+            settings.project, name, choice, f"{choice} failed to build", arguments
         )
     else:
         base = images.inspect(choice) or images.pull(choice)
     return _with_requirements(settings, base, scratch)
 
 
-def built_name(dockerfile: Path) -> str:
+def built_name(dockerfile: Path, gpu: bool = False) -> str:
     """The name changes with the Dockerfile and with the files that it copies."""
     text = read_text(dockerfile)
     copies = re.findall(r"(?im)^\s*(?:COPY|ADD)\s+(.*)", text.replace("\\\n", " "))
@@ -62,34 +69,37 @@ def built_name(dockerfile: Path) -> str:
         for pattern in patterns
         for path in ([context] if pattern == "." else sorted(context.glob(pattern)))
     ]
-    return "tfsm-image:" + _digest(text, copied)
+    return "tfsm-image:" + _digest(text + "".join(_arguments(dockerfile, gpu)), copied)
+
+
+def _arguments(dockerfile: Path, gpu: bool) -> dict[str, str]:
+    return {"GPU": "1"} if gpu and re.search(r"(?m)^ARG GPU\s*$", read_text(dockerfile)) else {}
 
 
 def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
-    file = settings.source / requirements.FILE
-    lines = requirements.read(file)
-    if not lines:
+    file, lines = settings.requirements, requirements.of(settings)
+    if not (lines or settings.keras2):
         return base
-    local = requirements.local_files(settings.source, lines)
+    local = requirements.local_files(file.parent, lines)
     name = "tfsm-requirements:" + _digest(
-        "\n".join([base.id, *lines]), [settings.source / path for path in local]
+        "\n".join([base.id, *lines, *["keras2"] * settings.keras2]),
+        [file.parent / path for path in local],
     )
     if cached := images.inspect(name):
         return cached
 
     context = scratch / "build"
     for path in local:
-        (context / path).parent.mkdir(parents=True, exist_ok=True)
-        if (settings.source / path).is_dir():
-            shutil.copytree(settings.source / path, context / path, dirs_exist_ok=True)
-        else:
-            shutil.copy(settings.source / path, context / path)
+        requirements.copy(file.parent / path, context / path)
     context.mkdir(exist_ok=True)
     (context / requirements.FILE).write_text("\n".join(lines) + "\n", encoding="utf-8")
     install = f"python3 -m pip install --no-cache-dir -r {requirements.FILE}"
+    if settings.keras2:  # after the rest, which may bring another TensorFlow
+        shutil.copy(keras2.__file__, context)
+        install += " && python3 -I keras2.py"
     if certificate := pip_config.read().get("cert"):
         shutil.copy(certificate, context / "pip.crt")
-        install = f"PIP_CERT=/opt/tfsm/pip.crt {install}"
+        install = f"export PIP_CERT=/opt/tfsm/pip.crt && {install}"
     steps = [f"ARG {name}" for name in pip_config.build_arguments()]
     steps += ["COPY . /opt/tfsm", f"RUN cd /opt/tfsm && {install}"]
     if base.user:

@@ -1,14 +1,15 @@
 """Describe the job that the hook is given, on any target."""
 
-import os
-import re
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from tfsm.hook.shared.job import CODE, DATA, LIBRARY, RECORD, Job
+from tfsm.hook.shared import keras2
+from tfsm.hook.shared.job import CODE, DATA, RECORD, Job
 from tfsm.hook.shared.options import Options
+from tfsm.ide import mappings
 from tfsm.project import hashes
 from tfsm.project.schema import Settings
+from tfsm.targets import sdk2
 
 
 def describe(settings: Settings, options: Options) -> Job:
@@ -19,12 +20,14 @@ def describe(settings: Settings, options: Options) -> Job:
     replayed = options.replay and f"{RECORD}/{Path(options.replay).name}"
     return Job(
         script=settings.script.relative_to(settings.source).as_posix(),
+        module=settings.module,
+        arguments=settings.arguments,
         source=CODE,
-        libraries=[(path.name, f"{LIBRARY}{n}") for n, path in enumerate(settings.libraries, 1)],
+        libraries=[(path.name, remote) for path, remote in mappings.libraries(settings)],
         channels={name: f"{DATA}/{name}" for name in settings.channels},
         hyperparameters=settings.hyperparameters,
-        environment=settings.environment,
-        sdk2=settings.sdk2 == "yes" or (settings.sdk2 == "auto" and _takes_model_dir(settings)),
+        environment=environment(settings),
+        keras2=settings.keras2,
         on_nan="fail" if is_strict or options.replay else "stop" if watching else "",
         all_rules=watching or options.check,
         rules_off=settings.rules_off,
@@ -34,8 +37,13 @@ def describe(settings: Settings, options: Options) -> Job:
         record=records,
         record_mb=settings.record_mb,
         hashes=hashes.of_sources(settings) if records else {},
+        **sdk2.fields(settings),
         **asdict(replace(options, replay=replayed)),
     )
+
+
+def environment(settings: Settings) -> dict[str, str]:
+    return ({keras2.VARIABLE: "1"} if settings.keras2 else {}) | settings.environment
 
 
 def local_channels(settings: Settings) -> dict[str, str]:
@@ -47,14 +55,3 @@ def local_channels(settings: Settings) -> dict[str, str]:
 
             folders[name] = str(aws.download_once(place, settings.region, settings.project))
     return folders
-
-
-def _takes_model_dir(settings: Settings) -> bool:
-    """Does the script, or a module of the user's that it imports, declare SDK 2's argument?"""
-    text = settings.script.read_text(encoding="utf-8", errors="replace")
-    for statement in re.findall(r"(?m)^\s*(?:from|import)\s+(.*)", text):
-        names = [name.replace(".", "/") for name in re.findall(r"\w[\w.]*", statement)]
-        for name in names + [f"{names[0]}/{name}" for name in names[1:]]:
-            if os.path.isfile(module := settings.script.parent / f"{name}.py"):
-                text += module.read_text(encoding="utf-8", errors="replace")
-    return bool(re.search(r"""["']--model_dir["']|DEFINE_string\(\s*["']model_dir""", text))

@@ -50,7 +50,7 @@ def edit_compose(command: list[str], edit: Callable[[dict[str, Any]], Any]) -> N
         diagnostics.note("Could not reach the SDK's Compose file", error)
         say(
             "This SageMaker SDK hides its Compose file, so shm_size and checkpoints are off, and "
-            "the model is collected at the end. Run `cruft update`."
+            "the model is collected at the end. Run `tfsm update`."
         )
         return
 

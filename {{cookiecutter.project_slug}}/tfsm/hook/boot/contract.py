@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..shared.diagnostics import swallowed
-from ..shared.job import Job
+from ..shared.job import Job, channel_for_sdk
 
 WORKER_PORT = 2222
 SDK2_CODE = "/opt/ml/code"
@@ -20,7 +20,8 @@ def arguments(job: Job) -> list[str]:
     values = dict(job.hyperparameters)
     if job.sdk2:
         values.setdefault("model_dir", job.model_dir)
-    return [text for name, value in values.items() for text in (f"--{name}", value)]
+    pairs = (job.spellings.get(name) or [f"--{name}", value] for name, value in values.items())
+    return [word for pair in pairs for word in pair] + job.arguments
 
 
 def apply(job: Job) -> None:
@@ -31,6 +32,11 @@ def apply(job: Job) -> None:
             del os.environ[name]
     os.environ.update(wanted)
     os.environ.update(job.environment)
+    for name, folder in job.channels.items():
+        if not os.path.lexists(folder):
+            os.symlink(channel_for_sdk(name), folder)
+    if intermediate := wanted.get("SM_OUTPUT_INTERMEDIATE_DIR"):
+        os.makedirs(intermediate, exist_ok=True)
 
 
 def variables(job: Job) -> dict[str, str]:
@@ -48,7 +54,7 @@ def variables(job: Job) -> dict[str, str]:
         "hosts": hosts,
         "master_addr": "algo-1",
         "master_port": 7777,
-        "input_data_config": {channel: described[channel] for channel in channels},
+        "input_data_config": {channel: described[channel_for_sdk(channel)] for channel in channels},
         "input_config_dir": config,
         "input_data_dir": data,
         "input_dir": job.input_dir,
@@ -65,6 +71,7 @@ def variables(job: Job) -> dict[str, str]:
     values: dict[str, Any] = {
         **shared,
         **{f"channel_{channel}": folder for channel, folder in channels.items()},
+        **{f"channel_{channel_for_sdk(channel)}": folder for channel, folder in channels.items()},
         **{f"hp_{key.replace('-', '_')}": text for key, text in job.hyperparameters.items()},
         "channels": list(channels),
         "current_host_rank": hosts.index(resources["current_host"]),
@@ -76,8 +83,8 @@ def variables(job: Job) -> dict[str, str]:
         "source_dir": job.source,
         "training_env": {**shared, **extra},
     }
-    if job.sdk2:
-        values.update(module_dir=job.source, user_args=arguments(job), user_entry_point=job.script)
+    if job.sdk2 or job.sdk2_variables:
+        values.update(_of_sdk2(job, values["training_env"]))
     result = {f"SM_{key.upper()}": _text(value) for key, value in values.items()}
     result.update(TRAINING_JOB_NAME=name, TFSM_CHECKPOINT_DIR=job.checkpoints)
     if len(hosts) > 1:
@@ -87,13 +94,42 @@ def variables(job: Job) -> dict[str, str]:
     return result
 
 
+def _of_sdk2(job: Job, described: dict[str, Any]) -> dict[str, Any]:
+    shared = {
+        "framework_module": "sagemaker_tensorflow_container.training:main",
+        "is_hetero": False,
+        "module_dir": job.source,
+        "module_name": job.script.removesuffix(".py"),
+        "output_dir": job.output_dir,
+        "output_intermediate_dir": os.path.join(job.output_dir, "intermediate"),
+        "user_entry_point": job.script,
+    }
+    master = described["hosts"][0]
+    extra = {
+        "additional_framework_parameters": {},
+        "is_master": described["current_host"] == master,
+        "master_hostname": master,
+    }
+    values = dict(job.hyperparameters)
+    if job.sdk2:
+        values.setdefault("model_dir", job.model_dir)
+    return {
+        **shared,
+        **{f"hp_{name}": text for name, text in values.items()},  # it kept the dashes
+        "framework_params": {},
+        "user_args": arguments(job),
+        "training_env": {**described, **shared, **extra},
+    }
+
+
 def write_input_folder(job: Job, instance_type: str) -> None:
     """Lay out what the SDK would under /opt/ml/input."""
     channels = {**job.channels, "code": job.source}
     files = {
         "hyperparameters": job.hyperparameters,
         "inputdataconfig": {
-            name: {"TrainingInputMode": "File"} for name in [*channels, "sm_drivers"]
+            channel_for_sdk(name): {"TrainingInputMode": "File"}
+            for name in [*channels, "sm_drivers"]
         },
         "resourceconfig": {
             "current_host": "algo-1",

@@ -63,5 +63,6 @@ def write_reason(job: Job, error: BaseException | None) -> None:
         lines.append(f"{type(error).__name__}: {str(said)[-REASON_LENGTH // 2 :].strip()}")
     with diagnostics.swallowed("write the reason for the failure", OSError):
         lines += [file.read_text(encoding="utf-8", errors="replace")] if file.exists() else []
-        if text := secrets.masked("\n".join(lines), job.hyperparameters):
+        known = secrets.named(job.hyperparameters, job.arguments)
+        if text := secrets.masked("\n".join(lines), known):
             file.write_text(text, encoding="utf-8", errors="replace")

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..private import pausing
 from ..shared import diagnostics
-from ..shared.job import CODE, Job
+from ..shared.job import CODE, SRC, Job
 from .contract import SDK2_CODE
 
 
@@ -83,19 +83,35 @@ def set_paths(job: Job, script: str) -> None:
     folders = dict(job.libraries)
     packages = {n: f for n, f in folders.items() if os.path.isfile(os.path.join(f, "__init__.py"))}
     plain = [folder for name, folder in job.libraries if name not in packages]
-    own = list(dict.fromkeys([os.path.dirname(script), job.source, *plain]))
-    sys.path[:0] = own
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*own, os.environ.get("PYTHONPATH")]))
+    root = os.path.normpath(os.path.join(script, "..", *[".."] * job.module.count(".")))
+    if len(root) < len(job.source):  # the source folder is itself the package
+        root = packages[job.module.partition(".")[0]] = job.source
+    own = list(dict.fromkeys([root, job.source, *plain]))
+    later = [folder for folder in _as_if_installed(job.source, script) if folder not in own]
+    sys.path[:] = own + sys.path + later
+    inherited = [*own, os.environ.get("PYTHONPATH"), *later]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, inherited))
     sys.meta_path.insert(0, Libraries(packages))
     sys.meta_path.append(Libraries(folders))
     if job.source == CODE:
         _add_sdk2_folder()
 
 
+def _as_if_installed(source: str, script: str) -> list[str]:
+    """What `pip install -e .` gives the team: the package around the script, and src/."""
+    root = os.path.dirname(script)
+    while len(root) > len(source) and os.path.isfile(os.path.join(root, "__init__.py")):
+        root = os.path.dirname(root)
+    folders = dict.fromkeys([root, os.path.join(source, SRC)])
+    return [f for f in folders if os.path.isdir(f) and f != os.path.dirname(script)]
+
+
 def _add_sdk2_folder() -> None:
-    if os.path.lexists(SDK2_CODE):  # the image has its own
-        return
     try:
+        if os.path.lexists(SDK2_CODE):
+            if os.listdir(SDK2_CODE):  # the image has its own code
+                return
+            os.rmdir(SDK2_CODE)  # AWS's has it empty
         os.symlink(CODE, SDK2_CODE)
     except OSError as error:
         diagnostics.note(f"Could not link {SDK2_CODE} to the source folder", error)

@@ -1,9 +1,9 @@
-"""Run the user's script as `python script.py` would, with the hook around it."""
+"""Run the user's script as `python script.py` or `python -m` would, with the hook around it."""
 
 from __future__ import annotations
 
 import faulthandler
-import importlib
+import importlib.util
 import os
 import sys
 import types
@@ -15,7 +15,7 @@ from ..private.patches import feature
 from ..shared import diagnostics, state
 from ..shared.console import say
 from ..shared.job import CODE, Job
-from . import contract, endings, imports
+from . import contract, endings, imports, old_keras
 
 _replaced_mains: list[types.ModuleType] = []  # kept alive after the script takes the name
 
@@ -29,6 +29,9 @@ def run(job: Job) -> int:
     contract.apply(job)
     faulthandler.enable(2, all_threads=False)
     attach.start(job, extras)
+    if job.keras2:
+        old_keras.use(job)
+    extras.on_keras.append(lambda: old_keras.warn_ahead(script))
     imports.Watcher(
         {
             "tensorflow": lambda: _on_tensorflow(job, extras),
@@ -49,11 +52,13 @@ def run(job: Job) -> int:
     failure = None
     try:
         try:
-            _execute(script, module, extras)
+            _execute(script, job.module, module, extras)
         except Exception as error:
             failure = error
         if failure:  # out here, or the errors of a replay would have this one as their context
             failures.report(failure, extras.origin_finders, extras.explain)
+            if hint := old_keras.hint(failure):
+                say(hint)
         status = 1 if failure else endings.gate(job)
     except state.ReplayEnded as ended:
         return ended.status
@@ -68,7 +73,12 @@ def run(job: Job) -> int:
     return endings.judge_replay(job, status) if job.replay else status
 
 
-def _execute(script: str, module: types.ModuleType, extras: Extras) -> None:
+def _execute(script: str, name: str, module: types.ModuleType, extras: Extras) -> None:
+    if name:
+        module.__spec__ = importlib.util.spec_from_file_location(name, script)
+        module.__package__ = name.rpartition(".")[0]
+        if module.__package__:
+            __import__(module.__package__)
     with open(script, "rb") as file:
         code = compile(file.read(), script, "exec", dont_inherit=True)
     try:

@@ -96,7 +96,8 @@ class _Writer:
         for entry, resource in zip(described, self._things):
             entry["first"] = _finite(take.stage and take.stage.dials.get(resource.key))
         withheld = secrets.withheld(job.hyperparameters)
-        message = secrets.masked(finding.message.partition(f"\n{TURN_OFF}")[0], job.hyperparameters)
+        known = secrets.named(job.hyperparameters, job.arguments)
+        message = secrets.masked(finding.message.partition(f"\n{TURN_OFF}")[0], known)
         losses = state.history.series("loss")
         return record.Manifest(
             format=record.FORMAT,
@@ -106,6 +107,13 @@ class _Writer:
             script=job.script,
             hyperparameters={k: v for k, v in job.hyperparameters.items() if k not in withheld},
             withheld=withheld,
+            module=job.module,
+            arguments=secrets.masked_words(job.arguments, job.hyperparameters),
+            spellings={
+                name: words
+                for name, words in job.spellings.items()
+                if name not in withheld and secrets.masked_words(words, known) == words
+            },
             sources=job.hashes,
             finding=cast(record.Finding, dataclasses.asdict(finding) | {"message": message}),
             is_origin=not all(map(math.isfinite, losses)),

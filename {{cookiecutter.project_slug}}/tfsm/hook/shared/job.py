@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass, field
 
 from .findings import FAILING, OF_A_RECORD, OF_NAN
@@ -17,6 +18,7 @@ TOOL = f"{DATA}/tfsm"
 RECORD = f"{DATA}/tfsm_record"  # the folder with the one that is replayed
 OUTPUT = "/opt/ml/output"
 CHECKPOINTS = "/opt/ml/checkpoints"
+SRC = "src"  # packages in this folder of the source can be imported, as if they were installed
 DUMP_FOLDER = "tfdbg"  # in the output folder
 VERDICT = ".start-cold"  # in the output folder: why a spare container would not do
 SAVING = ".saving-"  # in the output folder, with the name of a host that handles a Stop
@@ -24,6 +26,11 @@ READY_WORD = "tfsm-ready"
 SOURCE_PACKAGES = ("tensorflow", "keras", "tf_keras")  # the editor gets a copy of these
 
 Mappings = list[tuple[str, str]]  # a folder, and what it becomes
+
+
+def channel_for_sdk(name: str) -> str:
+    """The SDK's start-up script exports the name in bash, which refuses - and ."""
+    return re.sub("[.-]", "_", name)
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,11 @@ class Script:
     output_dir: str = OUTPUT
     model_dir: str = "/opt/ml/model"
     checkpoints: str = CHECKPOINTS
+    module: str = ""  # the script's name, if it runs as `python -m` would run it
+    arguments: list[str] = field(default_factory=list)  # after the hyperparameters
+    spellings: dict[str, list[str]] = field(default_factory=dict)  # in place of `--name value`
+    sdk2_variables: bool = False  # also with no `sdk2`, which passes --model_dir
+    keras2: bool = False
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,9 @@ class Manifest(TypedDict):
     takes: list[Take]
     failing: int  # the index of a take
     history: dict[str, str]  # arrays of steps and values
+    module: str  # the script's name, if it ran as `python -m` would run it
+    arguments: list[str]  # after the hyperparameters, with secrets masked
+    spellings: dict[str, list[str]]  # of hyperparameters that did not arrive as `--name value`
 
 
 class Unreadable(Exception):
@@ -100,8 +103,9 @@ def read(file: str | Path) -> Manifest:
     if found["format"] > FORMAT:
         raise Unreadable(
             f"has format {found['format']}, which is newer than this tfsm's {FORMAT}. "
-            "Bring the project's tfsm/ up to date."
+            "Run `tfsm update`."
         )
+    found = {"module": "", "arguments": [], "spellings": {}, **found}  # earlier ones lack these
     if not (_fits(found, Manifest) and _is_whole(manifest := cast(Manifest, found), members)):
         raise damaged("its manifest does not add up")
     return manifest

@@ -14,7 +14,7 @@ from tfsm.common import PACKAGE, aws, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.engine import images
 from tfsm.hook.shared.console import confirm, say
-from tfsm.hook.shared.job import CHECKPOINTS, DATA, TOOL
+from tfsm.hook.shared.job import CHECKPOINTS, DATA, LIBRARY, TOOL, channel_for_sdk
 from tfsm.hook.shared.options import Options
 from tfsm.project import hyperparameters, records, requirements, runs, training_image
 from tfsm.project.schema import Settings
@@ -144,7 +144,7 @@ def _start(settings: Settings, options: Options, run: runs.Run, boto: Any, image
                 ignore_patterns=[],
             ),
             input_data_config=[
-                configs.InputData(channel_name=channel, data_source=place)
+                configs.InputData(channel_name=channel_for_sdk(channel), data_source=place)
                 for channel, place in channels.items()
             ],
             checkpoint_config=configs.CheckpointConfig(
@@ -173,8 +173,10 @@ def _note_job_name(boto: Any, started: list[str]) -> None:
 
 def _stage_source(settings: Settings, scratch: Path) -> Path:
     source = _copy(settings.source, scratch / "code", settings)
-    lines = requirements.read(settings.source / requirements.FILE)
-    requirements.local_files(settings.source, lines)
+    lines, home = requirements.of(settings), settings.requirements.parent
+    for path in requirements.local_files(home, lines):
+        if not (source / path).exists():
+            requirements.copy(home / path, source / path)
     (source / requirements.FILE).unlink(missing_ok=True)
     if lines:
         (source / requirements.FILE).write_bytes("\n".join([*lines, ""]).encode())
@@ -190,16 +192,22 @@ def _stage_ours(settings: Settings, options: Options, scratch: Path) -> dict[str
     (tool / "job.json").write_text(json.dumps(dataclasses.asdict(job)), encoding="utf-8")
     channels = {"tfsm": str(tool)}
     for library, (_, mount) in zip(settings.libraries, job.libraries, strict=True):
-        channel = mount.removeprefix(f"{DATA}/")
-        channels[channel] = str(_copy(library, scratch / channel, settings))
+        if mount.startswith(LIBRARY):  # or else it is a part of the source
+            channel = mount.removeprefix(f"{DATA}/")
+            channels[channel] = str(_copy(library, scratch / channel, settings))
     return channels
 
 
 def _copy(folder: Path, target: Path, settings: Settings) -> Path:
     """The source folder may be the project itself, with its results and data in it."""
-    elsewhere = {settings.project / "output", settings.checkpoints}
+    elsewhere = {settings.project / "output", settings.checkpoints, PACKAGE}
 
     def ignored(parent: str, names: list[str]) -> list[str]:
-        return [n for n in names if n in NOT_UPLOADED or Path(parent, n) in elsewhere]
+        paths = (Path(parent, name) for name in names)
+        return [
+            path.name
+            for path in paths
+            if path.name in NOT_UPLOADED or path in elsewhere or (path / "pyvenv.cfg").exists()
+        ]
 
     return Path(shutil.copytree(folder, target, ignore=ignored, ignore_dangling_symlinks=True))

@@ -9,7 +9,7 @@ from tfsm.common import PACKAGE
 from tfsm.engine import checks, roots_files
 from tfsm.hook.shared import timeouts
 from tfsm.hook.shared.console import say
-from tfsm.hook.shared.job import DATA, DEBUGGERS, RECORD, TOOL
+from tfsm.hook.shared.job import DATA, DEBUGGERS, RECORD, TOOL, channel_for_sdk
 from tfsm.hook.shared.options import Options
 from tfsm.ide import debugger, mappings
 from tfsm.link.ide_end import Link
@@ -17,6 +17,7 @@ from tfsm.project import hyperparameters, runs, training_image
 from tfsm.project.schema import Settings
 from tfsm.report import notes
 from tfsm.targets import description, outcome
+from tfsm.targets.container import links
 from tfsm.targets.container.attend import Session
 from tfsm.targets.container.local_mode import LocalMode, Plan
 from tfsm.targets.container.way_in import make_link
@@ -45,6 +46,10 @@ def make_plan(
     settings: Settings, options: Options, scratch: Path, link: Link | None = None
 ) -> Plan:
     image = training_image.prepare(settings, checks.engine().require(), scratch)
+    channels = description.local_channels(settings)
+    data = {f"{DATA}/{name}": Path(folder) for name, folder in channels.items()}
+    aliases = {f"{DATA}/{channel_for_sdk(name)}": Path(f) for name, f in channels.items()}
+    linked = links.mounts_for(mappings.wanted_mappings(settings) | data | aliases)
     mounts = mappings.wanted_mappings(settings) | {TOOL: PACKAGE}
     if options.debug:
         kinds = link.debuggers if link else [settings.debugger]
@@ -58,13 +63,14 @@ def make_plan(
         image=image,
         source=ours.pop("code"),
         script=settings.script.relative_to(settings.source).as_posix(),
-        channels=description.local_channels(settings) | ours,
+        channels={channel_for_sdk(name): folder for name, folder in channels.items()} | ours,
         checkpoints=str(settings.checkpoints),
         hyperparameters=hyperparameters.for_sdk(settings.hyperparameters),
-        environment=timeouts.overrides() | settings.environment,
+        environment=timeouts.overrides() | description.environment(settings),
         instances=settings.instances,
         gpu=settings.gpu,
         shm_size=settings.shm_size,
+        mounts=linked | {place: str(f) for place, f in data.items() if place not in aliases},
     )
 
 

@@ -11,7 +11,7 @@ import re
 import subprocess
 import sys
 from collections import deque
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import IO, cast
 
 from tfsm.common import not_pydevd
@@ -41,6 +41,7 @@ class Plan:
     instances: int
     gpu: bool
     shm_size: str
+    mounts: dict[str, str] = field(default_factory=dict)  # beyond the SDK's: there to here
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,10 @@ def train(request: dict[str, Any]) -> None:
     for number in range(1, request["instances"] + 1):
         for channel in (*request["channels"], "code", "sm_drivers"):
             (root / f"algo-{number}" / "input" / "data" / channel).mkdir(parents=True)
+        for place, local in request["mounts"].items():
+            if place.startswith("/opt/ml/input/"):
+                point = root / f"algo-{number}" / place.removeprefix("/opt/ml/")
+                (point if os.path.isdir(local) else point.parent).mkdir(parents=True, exist_ok=True)
     trainer = ModelTrainer(
         training_mode=Mode.LOCAL_CONTAINER,
         training_image=request["image"]["id"],
@@ -93,7 +97,7 @@ def adapt(compose: dict[str, Any], request: dict[str, Any]) -> Any:
     for service in compose["services"].values():
         bind = {"selinux": "z"} if service["volumes"][0].endswith(":z") else {}
         pairs = (volume.removesuffix(":z").rpartition(":") for volume in service["volumes"])
-        mounts = {target: source for source, _, target in pairs} | redirected
+        mounts = {target: source for source, _, target in pairs} | redirected | request["mounts"]
         del mounts["/opt/ml/output/data"]
         service["volumes"] = [
             {

@@ -102,7 +102,7 @@ def _take(project: Path, key: str) -> tuple[runs.Run, Host] | None:
 
 def _key(project: Path, plan: Plan) -> str:
     """All that a spare was started with. A mount follows a folder, and not its path."""
-    mounted = [plan.source, plan.checkpoints, *plan.channels.values()]
+    mounted = [plan.source, plan.checkpoints, *plan.channels.values(), *plan.mounts.values()]
     identities = [(details.st_dev, details.st_ino) for details in map(os.stat, mounted)]
     hook = [file.stat().st_mtime_ns for file in sorted(PACKAGE.glob("hook/**/*.py"))]
     engine = [os.environ.get(name) for name in ("DOCKER_HOST", "DOCKER_CONTEXT")]

@@ -1,7 +1,5 @@
 """Which way the IDE takes into the container, and how it spells the paths there."""
 
-import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +13,7 @@ from tfsm.hook.shared.options import Options
 from tfsm.ide import mappings, run_configs
 from tfsm.link import own_session, ports
 from tfsm.link.ide_end import DapLink, Link
+from tfsm.project import early
 from tfsm.project.schema import Settings
 
 
@@ -43,20 +42,13 @@ def make_link(settings: Settings, options: Options) -> Link | None:
 
 def warn_if_none(project: Path, flags: Mapping[str, Any]) -> None:
     """It runs before anything is installed, even the reader of tfsm.toml."""
-
-    def setting(name: str) -> str:
-        text = (project / "tfsm.toml").read_text(encoding="utf-8-sig", errors="replace")
-        written = re.search(rf"""(?m)^\s*{name}\s*=\s*["'](\w*)""", text)
-        given = flags.get(name) or os.environ.get(f"TFSM_{name.upper()}")
-        return str(given or (written and written[1])).lower()
-
     with swallowed("look for the IDE ahead of the settings", OSError, UsageError):  # they say why
-        if own_session.find() or setting("target") == "process":
+        if own_session.find() or early.setting("target", project, flags) == "process":
             return
         missing = "No debugger that takes subprocesses runs this command"
         if flags["own_session"]:
             say(f"{missing}, so it trains with no stops. Start it with Debug, or F5, for those.")
-        elif setting("debugger") != "debugpy":
+        elif early.setting("debugger", project, flags) != "debugpy":
             port = run_configs.DebugServer(project).port
             if not ports.is_taken(port):
                 say(

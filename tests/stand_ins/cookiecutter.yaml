@@ -1,0 +1,2 @@
+# In place of the user's own .cookiecutterrc.
+default_context: {}

@@ -1,0 +1,61 @@
+"""A project of the first release, with its user's patches and results, updated by cruft."""
+
+import shutil
+import subprocess
+
+from stand_ins.engine import assert_in_a_container
+from stand_ins.launch import line_of
+from stand_ins.project import GIT, Project, commit_all, cruft, free_port
+
+SCRIPT = "training/mnist_tf2.py"
+
+
+def test_patches_follow_and_the_click_still_stops(first_release, template, image, tmp_path):
+    cruft("create", "--no-input", first_release, cwd=tmp_path, home=tmp_path)
+    project = Project(tmp_path / "mnist-debug")
+    commit_all(project.folder, force=False)
+    project.edit(".run/Debug Server.run.xml", "4200", str(free_port()))
+    project.set(image=f'"{image}"', epochs=1)
+    project.edit("tfsm/hook/console.py", 'f"tfsm: {message}', 'f"patched: {message}')
+    project.edit("tfsm/targets/cloud_job.py", "POLL_SECONDS = 3", "POLL_SECONDS = 30")
+    project.edit("tfsm/cli.py", "    interrupts.install()\n", "    interrupts.install()  # mine\n")
+    project.write("training/nothing.py", "")
+    project.tfsm("train", "--script", "training/nothing.py").ends(0, "patched: Done")
+    [old_run], settings = project.outputs(), (project / "tfsm.toml").read_bytes()
+    commit_all(project.folder, force=False)
+
+    subprocess.run([*GIT, "rm", "-qr", "."], cwd=first_release, check=True)
+    no_git = shutil.ignore_patterns(".git")
+    shutil.copytree(template, first_release, dirs_exist_ok=True, ignore=no_git)
+    commit_all(first_release)
+    cruft("update", "--skip-apply-ask", cwd=project.folder, home=tmp_path)
+
+    # cruft exits with 0 after a conflict too.
+    assert not subprocess.check_output([*GIT, "ls-files", "--unmerged"], cwd=project.folder)
+    assert not list(project.folder.glob("tfsm/**/*.rej"))
+    assert {file.name for file in project.folder.glob("tfsm/*.py")} == {
+        "__init__.py",
+        "__main__.py",
+    }
+    assert "POLL_SECONDS = 30" in (project / "tfsm/targets/cloud/watch.py").read_text()
+    assert "# mine" in (project / "tfsm/commands/cli.py").read_text()
+    assert (project / "tfsm.toml").read_bytes() == settings
+
+    click = project.click_debug(breakpoints=[(SCRIPT, "return (images - mean)")])
+    stop = click.next_stop()
+    assert (stop.file, stop.line) == (
+        project / SCRIPT,
+        line_of(project / SCRIPT, "(images - mean)"),
+    )
+    assert stop.variables()["images"].startswith("float32 (64, 28, 28), min 0, max 1")
+    assert_in_a_container(stop, project)
+    click.ide.remove_breakpoint(stop.file, stop.line)
+    stop.resume()
+    click.ends(0, "patched: Done")
+
+    assert b"3 passed" in subprocess.check_output(
+        [project.python, "-m", "pytest"], cwd=project.folder
+    )
+    project.tfsm("data", "--url", (project / "data/mnist.npz").as_uri()).ends(1, "wrong checksum")
+    project.tfsm("clean", "--yes").ends(0, "logs of 2 runs")
+    assert not old_run.exists()

@@ -1,0 +1,1 @@
+"""Put the tool into a repository, and renew it there: `tfsm init` and `tfsm update`."""
