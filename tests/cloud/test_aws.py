@@ -254,7 +254,8 @@ def test_credentials_enter_only_when_asked_and_are_never_written(docked, client)
     assert b"the-secret-key" not in run.raw + written
 
 
-def test_a_private_ecr_image_logs_in_and_pulls_again(client, project, monkeypatch):
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_private_ecr_image_logs_in_and_pulls_again(client, project, monkeypatch, is_built):
     """Docker itself is a stand-in here, as it would call the registry."""
     for name, value in project.env.items():
         monkeypatch.setenv(name, value)
@@ -267,7 +268,11 @@ def test_a_private_ecr_image_logs_in_and_pulls_again(client, project, monkeypatc
         return bool(passwords), '[{"Id": "1", "Architecture": "amd64"}]'
 
     monkeypatch.setattr(docker, "capture", capture)
-    monkeypatch.setattr(docker, "with_progress", lambda *_: (bool(passwords), "no basic auth"))
-    loaded = settings.load(project.folder, {"image": f"{registry}/mine:1"})
-    assert training_image.prepare(loaded, "amd64", project.folder).name == f"{registry}/mine:1"
+    monkeypatch.setattr(
+        docker, "with_progress", lambda *_, **__: (bool(passwords), "no basic auth")
+    )
+    text = f"ARG REGION={REGION}\nFROM {registry.replace(REGION, '${REGION}')}/mine:1"
+    image = str(project.write("Dockerfile", text)) if is_built else f"{registry}/mine:1"
+    loaded = settings.load(project.folder, {"image": image})
+    assert training_image.prepare(loaded, "amd64", project.folder).id == "1"
     assert passwords == {registry: "123456789012-auth-token"}

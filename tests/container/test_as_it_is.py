@@ -44,6 +44,7 @@ def test_fit_on_two_workers_names_the_setting_that_makes_it_work(docked, keras2)
     docked.use_script(TWO_WORKERS)
     docked.set(keras2=keras2, instances=2)
     run = docked.tfsm("train")
+    run.wait_for("Starting")
     if keras2 == "true":
         assert run.ends(0).output.count("TRAINED on Keras 2.") == 2
     else:

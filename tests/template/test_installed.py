@@ -42,7 +42,7 @@ def test_the_first_click_stops_in_the_teams_code(template, generated, image, tmp
     click = WAYS[way](team, "--", "fit", "--amp", breakpoints=[layer])
     stop = click.next_stop(seconds=240)
     assert stop.file == team / layer[0]
-    assert stop.variables()["rows"].startswith("float32 (2, 2), min 1, max 4")
+    assert stop.evaluate("float(rows.numpy().sum())") == "10.0"
     assert_in_a_container(stop, team)
     stop.resume()
     click.ends(0, "RESULT ['fit', '--amp']")

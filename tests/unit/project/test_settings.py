@@ -24,6 +24,14 @@ from tfsm.project import hyperparameters, requirements, settings
         ("keep_warm = 0", "keep_warm = nan", "keep_warm must be from 0"),
         ("instances = 1", "instances = ", "line"),
         ("instances = 1", "port = 1", "Debug Server"),
+        ("instances = 1", "instance_count = 1", "Did you mean 'instances'?"),
+        ("instances = 1", 'entry_point = "a.py"', "Did you mean 'script'?"),
+        ("instances = 1", "dependencies = []", "Did you mean 'libraries'?"),
+        ("instances = 1", "volume_size = 50", "option of the SageMaker SDK"),
+        ('= "checkpoints"', '= "S3://bucket/x"', "checkpoints must be a path on this machine"),
+        ('= "checkpoints"', r'= "runs\new"', r"control character, \n. In double quotes"),
+        ('train = "data"', r'train = "data\train"', r"control character, \t"),
+        ('train = "data"', 'a-b = "data"\na_b = "data"', "would share a variable"),
         ("libraries = []", "libraries = [1]", "libraries must be a list"),
         ("rules_off = []", 'rules_off = ["unscaled"]', "rules_off may hold"),
         ("libraries = []", 'libraries = ["gone"]', "libraries: there is no folder 'gone'"),
@@ -38,6 +46,34 @@ def test_a_mistake_is_named(project, old, new, message):
     with pytest.raises(UsageError, match="^tfsm.toml: ") as error:
         settings.load(project.folder)
     assert message in str(error.value)
+
+
+@pytest.mark.parametrize("table", ["tags", "environment", "hyperparameters"])
+def test_a_setting_below_a_table_draws_a_line_unless_it_is_in_quotes(project, table):
+    project.use_script("")
+    project.edit("tfsm.toml", f"[{table}]", f"[{table}]\nkeep_warm = 30")
+    project.tfsm("train", "--target", "process").ends(0, f"keep_warm is below [{table}]")
+    project.edit("tfsm.toml", "keep_warm = 30", '"keep_warm" = 30')
+    assert "keep_warm" not in project.tfsm("train", "--target", "process").ends(0).output
+
+
+@pytest.mark.parametrize(
+    ("listed", "described", "expected"),
+    [
+        ("pyproject.toml", '[project]\ndependencies = ["a>=1"]', ["a>=1"]),
+        ("r.txt", '[project]\ndependencies = ["a"]\noptional-dependencies.x = ["b"]', ["a", "b"]),
+        (
+            "pyproject.toml",
+            '[tool.poetry.dependencies]\npython = "^3"\na = "^0.2.1"\nb = "*"',
+            ["a>=0.2.1,==0.2.*", "b"],
+        ),
+    ],
+)
+def test_a_pyproject_gives_its_dependencies_and_never_itself(project, listed, described, expected):
+    project.write("r.txt", "-e .[x]")
+    project.write("pyproject.toml", described)
+    project.set(requirements=f'"{listed}"')
+    assert requirements.of(settings.load(project.folder)) == expected
 
 
 def test_a_mistake_gives_one_line_and_status_2_also_from_a_subfolder(project):

@@ -1,3 +1,4 @@
+from tfsm.engine import images
 from tfsm.project import settings, training_image
 
 
@@ -6,3 +7,16 @@ def test_the_image_follows_the_architecture_and_gpu(project):
     assert training_image.choose(loaded, "amd64").endswith(":2.21.0-cpu-py312-amzn2023-sagemaker")
     assert training_image.choose(loaded, "arm64") == project / "docker/Dockerfile"
     assert "-gpu-" in training_image.choose(settings.load(project.folder, {"gpu": True}), "amd64")
+
+
+def test_slim_is_built_for_the_gpu_and_a_teams_docker_folder_is_left_alone(project, monkeypatch):
+    built = []
+    monkeypatch.setattr(images, "inspect", lambda _: None)
+    monkeypatch.setattr(images, "build", lambda *given: built.append(given))
+    assert (project / "docker/Dockerfile").read_bytes() == training_image.SLIM.read_bytes()
+    (project / "pyproject.toml").unlink()
+    for gpu in (False, True):
+        loaded = settings.load(project.folder, {"gpu": gpu, "image": "slim"})
+        training_image.prepare(loaded, "amd64", project.folder)
+    [(_, plain, file, _, none), (_, for_gpu, _, _, arguments)] = built
+    assert (file, none, arguments) == (training_image.SLIM, {}, {"GPU": "1"}) and plain != for_gpu

@@ -41,8 +41,9 @@ def run(project: Path, template: Path, flags: Mapping[str, Any]) -> int:
     if listed and listed != source / requirements.FILE:
         values["requirements"] = _named(listed, project)
     answers = {"debug_port": flags["port"] and str(flags["port"]), "image": flags["image"]}
-    answers["project_slug"] = render.module_name(project)
-    generated = render.files(template, {name: text for name, text in answers.items() if text})
+    generated = render.files(
+        template, project, {name: text for name, text in answers.items() if text}
+    )
     found = {name: place for name, place in channels.items() if place}
     files = adoption.files(project, generated, values, found)
 

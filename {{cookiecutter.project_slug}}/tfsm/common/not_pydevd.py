@@ -16,8 +16,9 @@ def command(module: str, *arguments: str, python: str | os.PathLike[str] = "") -
 
 if __name__ == "__main__":
     room = os.path.dirname(os.path.realpath(__file__))
-    project = os.path.dirname(os.path.dirname(room))  # last, as in __main__.py
-    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) not in (room, project)]
-    sys.path.append(project)
+    project = os.path.dirname(os.path.dirname(room))
+    sys.path[:] = [project, *(e for e in sys.path if os.path.realpath(e) not in (room, project))]
+    __import__("tfsm")
+    sys.path.append(sys.path.pop(0))  # as in __main__.py
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

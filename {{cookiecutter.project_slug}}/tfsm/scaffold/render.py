@@ -1,7 +1,7 @@
 """Generate a project's files in memory, as cookiecutter would write them."""
 
+import html
 import json
-import re
 import shutil
 import subprocess
 import tempfile
@@ -24,7 +24,7 @@ IN_ANY_REPOSITORY = ("tfsm", ".run", ".vscode/launch.json", ".vscode/extensions.
 OF_THE_SAMPLE = ".run/Tests.run.xml"
 
 
-def files(template: Path, answers: dict[str, Any]) -> dict[str, bytes]:
+def files(template: Path, project: Path, answers: dict[str, Any]) -> dict[str, bytes]:
     """The user's .cookiecutterrc gives the other answers."""
     with tempfile.TemporaryDirectory() as scratch:
         whole = Path(scratch, "template")
@@ -33,12 +33,16 @@ def files(template: Path, answers: dict[str, Any]) -> dict[str, bytes]:
         shutil.copytree(PACKAGE, whole / FOLDER / "tfsm", ignore=no_caches, dirs_exist_ok=True)
         try:
             defaults = get_user_config()["default_context"]
-            context = generate_context(str(template / "cookiecutter.json"), defaults, answers)
+            given = answers | {"project_slug": "new"}
+            context = generate_context(str(template / "cookiecutter.json"), defaults, given)
             context["cookiecutter"].update(prompt_for_config(context, no_input=True))
             folder = generate_files(whole, context, Path(scratch, "new"), accept_hooks=False)
         except (CookiecutterException, ValueError) as error:
             raise UsageError(f"{error} Check your .cookiecutterrc.") from None
         found = delivered.read_folder(Path(folder))
+    module = f'<module name="{html.escape(_module_name(project))}"'.encode()
+    for name in (name for name in found if name.startswith(".run/")):
+        found[name] = delivered.ANSWERS.sub(lambda _: module, found[name])
     return found | {delivered.LIST: delivered.listing(found)}
 
 
@@ -51,12 +55,12 @@ def for_a_repository(generated: dict[str, bytes]) -> dict[str, bytes]:
     }
 
 
-def module_name(project: Path) -> str:
+def _module_name(project: Path) -> str:
     """PyCharm's name for the project, without which a run configuration has no interpreter."""
     with swallowed("read the module's name", OSError, ET.ParseError):
         for module in ET.parse(project / ".run/Launcher.run.xml").iter("module"):
             if name := module.get("name"):
-                return re.sub(r"[/\\]|^\.+$", "_", name)
+                return name
     modules = sorted(file.stem for file in project.glob(".idea/*.iml"))
     return project.name if project.name in modules or not modules else modules[0]
 

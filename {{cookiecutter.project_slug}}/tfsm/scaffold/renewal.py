@@ -67,8 +67,7 @@ def _merge_or_keep(project: Path, name: str, new: bytes, result: Plan) -> None:
 def _wanted(project: Path, template: Path) -> dict[str, bytes]:
     answers = home.cruft_state(project).get("context", {}).get("cookiecutter", {})
     answers = {name: answer for name, answer in answers.items() if not name.startswith("_")}
-    module = render.module_name(project)
-    files = render.files(template, answers | {"project_slug": module})
+    files = render.files(template, project, answers)
     if not environments.is_generated(project):
         return render.for_a_repository(files)
     if named := delivered.ANSWERS.match(read_text(project / pyproject.FILE).encode()):

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import time
 from collections.abc import Callable
 
 from tfsm.hook.shared.console import say
@@ -18,21 +17,26 @@ NAMED = 3
 
 def watch(settings: Settings) -> Callable[[], None]:
     """Give what to call once the run has ended."""
-    before = set(tree.code_files(settings.source, settings))
-    return functools.partial(_report, settings, time.time(), before)
+    return functools.partial(_report, settings, _times(settings))
 
 
-def _report(settings: Settings, started: float, before: set[str]) -> None:
-    written = []
+def _times(settings: Settings) -> dict[str, int]:
+    times = {}
     for file in tree.code_files(settings.source, settings):
-        by_hand = WRITTEN_BY_HAND + EDITED_BY_HAND * (file in before)
-        if not (file.endswith(by_hand) or os.path.basename(file).startswith(".")):
+        if not (file.endswith(WRITTEN_BY_HAND) or os.path.basename(file).startswith(".")):
             with swallowed("look at a file in the source folder", OSError):
                 details = os.lstat(file)
-                changed = details.st_mtime if file in before else details.st_ctime
-                is_console = any(os.path.samestat(details, os.fstat(fd)) for fd in (1, 2))
-                if changed >= started and not is_console:
-                    written.append(os.path.relpath(file, settings.source))
+                if not any(os.path.samestat(details, os.fstat(console)) for console in (1, 2)):
+                    times[file] = details.st_mtime_ns
+    return times
+
+
+def _report(settings: Settings, before: dict[str, int]) -> None:
+    written = [
+        os.path.relpath(file, settings.source)
+        for file, changed in _times(settings).items()
+        if changed != before.get(file) and not (file in before and file.endswith(EDITED_BY_HAND))
+    ]
     if written:
         more = f" and {len(written) - NAMED} more" * (len(written) > NAMED)
         say(

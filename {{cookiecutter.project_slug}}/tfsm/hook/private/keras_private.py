@@ -19,7 +19,7 @@ TRAINABLE = "_trainable"
 
 def imported() -> list[Any]:
     """Each Keras that the script has imported, and that runs on TensorFlow."""
-    modules = (sys.modules.get(name) for name in ("keras", "tf_keras"))
+    modules = dict.fromkeys(sys.modules.get(name) for name in ("keras", "tf_keras"))  # or both one
     loaded: list[Any] = [module for module in modules if hasattr(module, "Model")]
     return [keras for keras in loaded if keras.backend.backend() == "tensorflow"]
 
