@@ -75,7 +75,6 @@ def test_it_adds_its_files_changes_none_and_a_second_run_does_nothing(team, gene
             {
                 "go.py": "import sagemaker\nE(entry_point='net.py', source_dir='code').fit()",
                 "code/net.py": "print('SM_CHANNEL_TRAINING SM_CHANNEL_VAL_SET')",
-                "code/requirements.txt": "",
                 "requirements.txt": "sagemaker",
                 "Data/train/a": "",
                 "Data/val-set/a": "",

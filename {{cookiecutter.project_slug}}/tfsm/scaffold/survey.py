@@ -88,6 +88,8 @@ class Repository:
 
     def requirements(self, script: Path, source: Path) -> Path | None:
         folders = [source, *(f for f in script.parents if f.is_relative_to(self.root))]
+        if dict(self._launched()).get(script) == source:  # those above are the launcher's
+            folders = [source]
         for name in (requirements.FILE, pyproject.FILE):
             for file in (folder / name for folder in folders):
                 if file.is_file() and (name == requirements.FILE or pyproject.dependencies(file)):
