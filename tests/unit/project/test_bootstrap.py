@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stand_ins.environments import BIN, project_dependencies
+from stand_ins.environments import BIN, project_dependencies, python_with
 from stand_ins.launch import Launch
 from tfsm.project import environments
 
@@ -27,6 +27,17 @@ def test_a_fresh_clone_gets_a_venv_and_no_other_environment_changes(project, tmp
     Launch([command, "--help"]).ends(0, "doctor")
     project.folder = project.folder.rename(tmp_path / "renamed")
     assert "Installing" not in project.tfsm("clean").ends(0).output
+
+
+@pytest.mark.slow
+def test_a_teams_older_python_hands_over_to_the_tools_own(project):
+    (project / "pyproject.toml").unlink()
+    made = [sys.executable, "-m", "venv", "--without-pip", project / ".tfsm/venv"]
+    subprocess.run(made, check=True)
+    [packages] = project.folder.glob(".tfsm/venv/**/site-packages")
+    (packages / "these.pth").write_text(str(Path(pytest.__file__).parents[1]))
+    project.python = python_with("2.15")
+    project.tfsm("clean").ends(0, "Cleared")
 
 
 def test_an_unsupported_python_gets_one_line(project):

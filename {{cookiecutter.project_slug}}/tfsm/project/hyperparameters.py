@@ -1,5 +1,7 @@
 """Keep hyperparameters as the text that the user typed."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Sequence
