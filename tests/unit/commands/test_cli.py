@@ -19,6 +19,8 @@ FLAGS = {
     "data": "--url",
     "tensorboard": "--port --no-browser",
     "clean": "--yes",
+    "init": "--yes --script --source --requirements --image --data --port",
+    "update": "--yes --from",
 }
 
 

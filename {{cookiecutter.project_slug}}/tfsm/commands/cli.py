@@ -6,23 +6,19 @@ import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from tfsm import __version__
-from tfsm.commands import debug, job_flags, scaffold_flags, submit, train
+from tfsm.commands import debug, job_flags, scaffold_flags
 from tfsm.common import PACKAGE, STATE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
 from tfsm.hook.private import pausing, pydevd_monitoring, pydevd_private
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.console import say
-from tfsm.hook.shared.options import JOB_VERBS, Options
+from tfsm.hook.shared.options import JOB_VERBS
 from tfsm.ide import mappings
 from tfsm.project import bootstrap, early
-from tfsm.project.schema import Settings
 from tfsm.scaffold import home
 
 
@@ -42,7 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("train", "Train on this machine.", job=True)
     command("submit", "Train as a managed SageMaker job.", job=True)
     command("doctor", "Check the set-up, and name each fix.")
-    command("data", "Fetch the sample's full data set.").add_argument("--url", help="a mirror")
+    command("data", "Fetch the full MNIST set.").add_argument("--url", help="a mirror of mnist.npz")
     board = command("tensorboard", "Open the latest run in TensorBoard.")
     board.add_argument("--port", type=positive, default=6006)
     board.add_argument("--no-browser", action="store_true", help="only print the address")
@@ -71,7 +67,7 @@ def dispatch(arguments: list[str]) -> int:
     flags = build_parser().parse_args(arguments[:split])
     hyperparameters = arguments[split + 1 :]
     if hyperparameters and flags.command not in JOB_VERBS:
-        raise UsageError(f"`tfsm {flags.command}` runs no script: drop what follows --.")
+        raise UsageError(f"`tfsm {flags.command}` takes no hyperparameters: drop what follows --.")
     if mistake := timeouts.mistake():
         raise UsageError(mistake)
     project = find_project()
@@ -100,25 +96,11 @@ def dispatch(arguments: list[str]) -> int:
         from tfsm.commands import clean
 
         return clean.run(project, everything=flags.yes)
+    from tfsm.commands import job
     from tfsm.project import settings
 
-    return run(settings.load(project, vars(flags), hyperparameters), vars(flags), hyperparameters)
-
-
-def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str] = ()) -> int:
-    options = Options(**{f.name: flags[f.name] for f in fields(Options) if flags.get(f.name)})
-    verbs = {"debug": debug.run, "train": train.run, "submit": submit.run}
-    try:
-        if flags.get("replay") is not None:
-            from tfsm.commands import replay
-
-            return replay.run(verbs[options.command], settings, options, flags, words)
-        if options.sample:
-            raise UsageError("--sample is for a replay. Add --replay last, or drop it.")
-        return verbs[options.command](settings, options)
-    finally:
-        if options.verbose:
-            diagnostics.show()
+    loaded = settings.load(project, vars(flags), hyperparameters)
+    return job.run(loaded, vars(flags), hyperparameters)
 
 
 def main(argv: list[str] | None = None) -> int:

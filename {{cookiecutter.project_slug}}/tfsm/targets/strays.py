@@ -1,8 +1,8 @@
 """Name the files that a run has written into the source folder, as a cloud job would lose them."""
 
-import functools
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import swallowed
@@ -15,9 +15,13 @@ EDITED_BY_HAND = (*set(hashes.SUFFIXES) - {".json"}, "Dockerfile", "Makefile")
 NAMED = 3
 
 
-def watch(settings: Settings) -> Callable[[], None]:
-    """Give what to call once the run has ended."""
-    return functools.partial(_report, settings, _times(settings))
+@contextmanager
+def named(settings: Settings) -> Iterator[None]:
+    before = _times(settings)
+    try:
+        yield
+    finally:
+        _report(settings, before)
 
 
 def _times(settings: Settings) -> dict[str, int]:

@@ -21,7 +21,7 @@ from tfsm.ide import mappings, sources
 from tfsm.link.ide_end import Link
 from tfsm.project import runs
 from tfsm.project.schema import Settings
-from tfsm.targets import description, saving, strays
+from tfsm.targets import description, saving
 from tfsm.targets.container.local_mode import Host
 from tfsm.targets.transcript import Transcript
 
@@ -108,7 +108,6 @@ class Session:
         lifelines: dict[Host, Lifeline] = {}
         pack = chosen.command("hook/boot/pack_sources.py")
         copy = sources.Copy(self.settings.project, image_id if self.link else "", pack)
-        name_strays = strays.watch(self.settings)
         try:
             for host in hosts:
                 label = host.name if len(hosts) > 1 else ""
@@ -132,7 +131,6 @@ class Session:
                 if self.link:
                     self.link.close()
                 transcript.close()
-                name_strays()
 
     def _let_scripts_end(self, run: runs.Run, lifelines: list[Lifeline]) -> None:
         def any_is_open() -> bool:

@@ -15,10 +15,10 @@ from tfsm.hook.shared import timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.options import Options
-from tfsm.project import runs
+from tfsm.project import bootstrap, runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes
-from tfsm.targets import description, outcome, saving, strays
+from tfsm.targets import description, outcome, saving
 from tfsm.targets.process import startup, tee
 
 STOP_SECONDS = timeouts.seconds("stop")
@@ -27,6 +27,8 @@ STOP_SECONDS = timeouts.seconds("stop")
 def run(settings: Settings, options: Options) -> int:
     if settings.instances > 1:
         raise UsageError("Several instances need containers. Use --target container.")
+    startup.install_requirements(settings)
+    bootstrap.ensure_extra(settings.project, "process")
     startup.prepare(settings)
     debugged = options.debug and pydevd_private.is_loaded()
     if options.debug and not debugged:
@@ -52,7 +54,7 @@ def run(settings: Settings, options: Options) -> int:
         contract.write_input_folder(job, "local_gpu" if settings.gpu else "local_cpu")
         # The script must not import what a container would not have.
         sys.path[:] = [e for e in sys.path if Path(e).resolve() != settings.project.resolve()]
-        ended, name_strays = threading.Event(), strays.watch(settings)
+        ended = threading.Event()
         pydevd_private.start_unseen(lambda: _enforce_stop(ended, settings.checkpoints))
         with (
             notes.followed(run.output, options, pydevd_private.start_unseen),
@@ -63,7 +65,6 @@ def run(settings: Settings, options: Options) -> int:
                 status = runner.run(job)
             finally:
                 ended.set()
-                name_strays()
     if interrupts.received:  # even if the script caught it
         raise KeyboardInterrupt
     return outcome.of_run(status, run.output, options)

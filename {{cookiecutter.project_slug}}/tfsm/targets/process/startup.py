@@ -12,11 +12,13 @@ READ_AT_START = re.compile(r"PYTHON(?!PATH$|HOME$)|(DY)?LD_|MALLOC_|GLIBC_TUNABL
 RESTARTED = "TFSM_RESTARTED"  # macOS drops some variables on the way, and that must not loop
 
 
+def install_requirements(settings: Settings) -> None:
+    lines = requirements.of(settings)
+    bootstrap.ensure_requirements(settings.project, settings.requirements, lines)
+
+
 def prepare(settings: Settings) -> None:
-    bootstrap.ensure_requirements(
-        settings.project, settings.requirements, requirements.of(settings)
-    )
-    bootstrap.ensure_extra(settings.project, "process")
+    """Once TensorFlow is installed."""
     if settings.keras2:
         bootstrap.ensure_keras2(settings.project)
     early = {name: text for name, text in settings.environment.items() if READ_AT_START.match(name)}

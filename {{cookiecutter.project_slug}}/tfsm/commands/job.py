@@ -1,0 +1,31 @@
+"""What debug, train and submit have in common."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from tfsm.commands import debug, submit, train
+from tfsm.common.errors import UsageError
+from tfsm.hook.shared import diagnostics
+from tfsm.hook.shared.options import Options
+from tfsm.project.schema import Settings
+from tfsm.targets import strays
+
+
+def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str] = ()) -> int:
+    options = Options(**{f.name: flags[f.name] for f in fields(Options) if flags.get(f.name)})
+    verbs = {"debug": debug.run, "train": train.run, "submit": submit.run}
+    try:
+        if flags.get("replay") is not None:
+            from tfsm.commands import replay
+
+            return replay.run(verbs[options.command], settings, options, flags, words)
+        if options.sample:
+            raise UsageError("--sample is for a replay. Add --replay last, or drop it.")
+        if options.command == "submit":
+            return submit.run(settings, options)
+        with strays.named(settings):
+            return verbs[options.command](settings, options)
+    finally:
+        if options.verbose:
+            diagnostics.show()
