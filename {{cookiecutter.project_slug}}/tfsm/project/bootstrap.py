@@ -146,7 +146,8 @@ def _move_into(environment: Environment) -> None:
             raise environment.unsupported()
         return
     if not environment.python.exists():
-        say(f"Creating {environment.name}.")
+        if sys.version_info[:2] in PYTHONS:  # or else it may end in a refusal
+            say(f"Creating {environment.name}.")
         environment.create()
     elif not (environment.folder / "pyvenv.cfg").exists():
         raise UsageError(

@@ -1,5 +1,6 @@
 """After a Stop, wait for a script that handles SIGTERM, as SageMaker would."""
 
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -39,3 +40,9 @@ def wait(is_saving: Callable[[], bool], checkpoints: Path) -> bool:
 def _tell(message: str) -> None:
     with swallowed("write to the console", OSError):  # a closed terminal must not cut the save
         say(message)
+
+
+def ends_in_time(ended: threading.Event, checkpoints: Path) -> bool:
+    """For a script in this process. One that does not handle SIGTERM is not waited for."""
+    is_saving = interrupts.script_handles_sigterm() and not ended.is_set()
+    return not is_saving or wait(lambda: not ended.is_set(), checkpoints)

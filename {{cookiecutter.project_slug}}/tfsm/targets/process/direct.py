@@ -74,8 +74,7 @@ def _enforce_stop(ended: threading.Event, checkpoints: Path) -> None:
     """A script can swallow the interrupt."""
     while not interrupts.received:
         time.sleep(0.1)
-    is_saving = interrupts.script_handles_sigterm() and not ended.is_set()
-    if not is_saving or saving.wait(lambda: not ended.is_set(), checkpoints):
+    if saving.ends_in_time(ended, checkpoints):
         time.sleep(STOP_SECONDS)
     with swallowed("write to the console", OSError):
         say(interrupts.STOPPED)
