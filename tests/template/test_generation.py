@@ -123,6 +123,7 @@ def test_without_docker_it_warns_and_still_generates(template, tmp_path):
     run.ends(0, "Warning: Docker is not installed")
     assert run.output.splitlines()[-1].startswith("Next: open")
     assert (tmp_path / "new/mnist-debug/.venv/pyvenv.cfg").exists()
+    assert not list(tmp_path.glob("new/*/tfsm/**/__pycache__"))  # cruft would not merge
 
 
 def test_generating_over_a_project_loses_nothing(template, project):
