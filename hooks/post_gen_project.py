@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 sys.dont_write_bytecode = True  # cruft would take the caches for changes to the template
-os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 sys.path.insert(0, str(Path.cwd()))
 
 from tfsm.common.errors import TfsmError  # noqa: E402

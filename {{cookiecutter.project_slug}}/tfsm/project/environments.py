@@ -62,6 +62,7 @@ class Environment:
         error = None
         for python in pythons:
             command = not_pydevd.command("venv", *options, str(self.folder), python=python)
+            command.insert(1, "-B")  # cruft would take caches for changes to the template
             done = subprocess.run(command, capture_output=True, errors="replace", text=True)
             if not done.returncode:
                 return
