@@ -86,7 +86,8 @@ def test_a_script_for_sdk_2_gets_its_arguments_and_variables(project):
 def test_files_written_into_the_source_folder_are_named(project):
     project.use_script("import os; os.makedirs('ckpt', exist_ok=True); open('ckpt/1.keras', 'w')")
     for _ in range(2):
-        project.tfsm("train", "--target", "process").ends(0, "source folder: ckpt/1.keras. A cloud")
+        run = project.tfsm("train", "--target", "process").ends(0, "source folder: ckpt/1.keras.")
+        assert "Done" in run.output.splitlines()[-1]
     project.use_script("import helper")
     project.write("training/helper.py", "")
     assert "source folder" not in project.tfsm("train", "--target", "process").ends(0).output

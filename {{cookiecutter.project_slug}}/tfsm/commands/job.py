@@ -9,7 +9,6 @@ from tfsm.common.errors import UsageError
 from tfsm.hook.shared import diagnostics
 from tfsm.hook.shared.options import Options
 from tfsm.project.schema import Settings
-from tfsm.targets import strays
 
 
 def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str] = ()) -> int:
@@ -22,10 +21,7 @@ def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str] = ())
             return replay.run(verbs[options.command], settings, options, flags, words)
         if options.sample:
             raise UsageError("--sample is for a replay. Add --replay last, or drop it.")
-        if options.command == "submit":
-            return submit.run(settings, options)
-        with strays.named(settings):
-            return verbs[options.command](settings, options)
+        return verbs[options.command](settings, options)
     finally:
         if options.verbose:
             diagnostics.show()

@@ -42,7 +42,8 @@ def _tell(message: str) -> None:
         say(message)
 
 
-def ends_in_time(ended: threading.Event, checkpoints: Path) -> bool:
-    """For a script in this process. One that does not handle SIGTERM is not waited for."""
+def wait_in_process(ended: threading.Event, checkpoints: Path) -> None:
+    """For a script in this process. One that does not handle SIGTERM gets a few seconds."""
     is_saving = interrupts.script_handles_sigterm() and not ended.is_set()
-    return not is_saving or wait(lambda: not ended.is_set(), checkpoints)
+    if not is_saving or wait(lambda: not ended.is_set(), checkpoints):
+        time.sleep(timeouts.seconds("stop"))

@@ -16,7 +16,7 @@ from tfsm.link.ide_end import Link
 from tfsm.project import hyperparameters, runs, training_image
 from tfsm.project.schema import Settings
 from tfsm.report import notes
-from tfsm.targets import description, outcome
+from tfsm.targets import description, outcome, strays
 from tfsm.targets.container import links
 from tfsm.targets.container.attend import Session
 from tfsm.targets.container.local_mode import LocalMode, Plan
@@ -37,7 +37,8 @@ def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None
             session.credentials()
             say(f"Starting {plan.script} in {plan.image.name}.")
             hosts = local_mode.start(plan)
-            status, who = session.attend(run, hosts, lambda: on_start(plan), plan.image.id)
+            with strays.named(settings):
+                status, who = session.attend(run, hosts, lambda: on_start(plan), plan.image.id)
         _collect_strays(run)
     return outcome.of_run(status, run.output, options, who)
 

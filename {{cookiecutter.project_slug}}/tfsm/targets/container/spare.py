@@ -29,7 +29,7 @@ from tfsm.hook.shared.options import Options
 from tfsm.project import runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes
-from tfsm.targets import outcome
+from tfsm.targets import outcome, strays
 from tfsm.targets.container import cold, way_in
 from tfsm.targets.container.attend import ContainerLost, Session
 from tfsm.targets.container.local_mode import Host, LocalMode, Plan
@@ -68,9 +68,10 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
     with spare, notes.followed(spare.output, session.options):
         say(f"Starting {plan.script} in the spare container.")
         try:
-            status, who = session.attend(
-                spare, [host], lambda: _order_next(session.settings, plan), plan.image.id
-            )
+            with strays.named(session.settings):
+                status, who = session.attend(
+                    spare, [host], lambda: _order_next(session.settings, plan), plan.image.id
+                )
         except ContainerLost as error:
             diagnostics.note("Could not use the spare container", error)
             if (spare.output / runs.LOG).stat().st_size:

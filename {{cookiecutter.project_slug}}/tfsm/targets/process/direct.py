@@ -11,17 +11,14 @@ from tfsm.common import interrupts
 from tfsm.common.errors import UsageError
 from tfsm.hook.boot import contract, runner
 from tfsm.hook.private import pydevd_private
-from tfsm.hook.shared import timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.options import Options
 from tfsm.project import bootstrap, runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes
-from tfsm.targets import description, outcome, saving
+from tfsm.targets import description, outcome, saving, strays
 from tfsm.targets.process import startup, tee
-
-STOP_SECONDS = timeouts.seconds("stop")
 
 
 def run(settings: Settings, options: Options) -> int:
@@ -58,6 +55,7 @@ def run(settings: Settings, options: Options) -> int:
         pydevd_private.start_unseen(lambda: _enforce_stop(ended, settings.checkpoints))
         with (
             notes.followed(run.output, options, pydevd_private.start_unseen),
+            strays.named(settings),
             tee.logged_to(run.output / runs.LOG),
             interrupts.passed_to_script(),
         ):
@@ -74,8 +72,7 @@ def _enforce_stop(ended: threading.Event, checkpoints: Path) -> None:
     """A script can swallow the interrupt."""
     while not interrupts.received:
         time.sleep(0.1)
-    if saving.ends_in_time(ended, checkpoints):
-        time.sleep(STOP_SECONDS)
+    saving.wait_in_process(ended, checkpoints)
     with swallowed("write to the console", OSError):
         say(interrupts.STOPPED)
     os._exit(interrupts.status())
