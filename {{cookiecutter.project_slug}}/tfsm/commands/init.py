@@ -1,6 +1,5 @@
 """Add the tool to an existing repository."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from tfsm.hook.shared.console import confirm, say
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import SRC
 from tfsm.project import entry, environments, pyproject, requirements, settings
+from tfsm.project.settings import path_from
 from tfsm.scaffold import adoption, render, writing
 from tfsm.scaffold.survey import Repository
 
@@ -28,10 +28,10 @@ def run(project: Path, template: Path, flags: Mapping[str, Any]) -> int:
         raise UsageError("--port must be from 1024 to 65535.")
     repository = Repository.read(project)
     script, others = _script(repository, flags["script"], flags["source"])
-    source = _given(project, flags["source"]) if flags["source"] else repository.source(script)
+    source = path_from(project, flags["source"]) if flags["source"] else repository.source(script)
     if not settings.is_inside(script, source):
         raise UsageError(f"{script} is outside the source folder, {source}. Fix --source.")
-    listed = flags["requirements"] and _given(project, flags["requirements"])
+    listed = flags["requirements"] and path_from(project, flags["requirements"])
     listed = listed or repository.requirements(script, source)
     channels = _channels(repository, script, flags["data"])
 
@@ -76,11 +76,11 @@ def _script(
 ) -> tuple[Path, list[Path]]:
     """With those that it might have been."""
     root = repository.root
-    folder = _given(root, source or ".")
+    folder = path_from(root, source or ".")
     if not folder.is_dir():
         raise UsageError(f"--source: there is no folder {source!r}. Fix the path.")
     if given:
-        files = (_given(start, given) for start in (root, folder))
+        files = (path_from(start, given) for start in (root, folder))
         is_file = given.endswith(".py")
         script = (
             next(filter(Path.is_file, files), None) if is_file else entry.file_of(given, folder, [])
@@ -108,14 +108,10 @@ def _channels(repository: Repository, script: Path, given: Sequence[str] | None)
         name, place = named.groups() if named else (next(iter(found), "train"), text)
         if name in channels:
             raise UsageError(f"--data gives {name} twice. Name each, as in --data test=data/test")
-        if not ("://" in place or _given(root, place).is_dir()):
+        if not ("://" in place or path_from(root, place).is_dir()):
             raise UsageError(f"--data: there is no folder {place!r}. Fix the path.")
-        channels[name] = place if "://" in place else _named(_given(root, place), root)
+        channels[name] = place if "://" in place else _named(path_from(root, place), root)
     return channels
-
-
-def _given(project: Path, text: str) -> Path:
-    return Path(os.path.normpath(project / os.path.expanduser(text.replace("\\", "/"))))
 
 
 def _named(path: Path, project: Path) -> str:

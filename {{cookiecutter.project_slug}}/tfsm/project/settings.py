@@ -132,7 +132,7 @@ def _located(
                 f"{origin} must be a path on this machine, not {text!r}. Only a channel may be "
                 "s3://…, and a cloud job keeps its checkpoints in S3 by itself."
             )
-        return _absolute(text, project)
+        return path_from(project, text)
 
     def folder(text: str, origin: str) -> Path:
         if not text or not os.path.isdir(absolute(text, origin)):
@@ -167,7 +167,7 @@ def _located(
     }
 
 
-def _absolute(text: str, project: Path) -> Path:
+def path_from(project: Path, text: str) -> Path:
     # Links stay unresolved, because the IDE names files by the path that it opened.
     return Path(os.path.normpath(project / os.path.expanduser(text.replace("\\", "/"))))
 
@@ -175,7 +175,7 @@ def _absolute(text: str, project: Path) -> Path:
 def _entry(
     text: str, origin: str, project: Path, source: Path, libraries: list[Path]
 ) -> dict[str, Any]:
-    script, module = _absolute(text, project), ""
+    script, module = path_from(project, text), ""
     if origin == "--script" and os.path.isfile(text):
         script = Path(os.path.abspath(text))
     if not text.endswith(".py") and (found := entry.file_of(text, source, libraries)):

@@ -1,11 +1,11 @@
 """Find a repository's entry script, source folder, requirements and data."""
 
 import ast
+import functools
 import itertools
 import os
 import re
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class Repository:
 
     def scripts(self) -> list[Path]:
         """The likeliest first."""
-        launched, ranked = dict(self._launched()), []
+        ranked = []
         for file, text in self.texts.items():
             name = file.relative_to(self.root).as_posix()
             is_launcher = re.search(ENTRY, text) and "sagemaker" in text
@@ -59,14 +59,14 @@ class Repository:
                 continue
             points = sum(n for pattern, n in POINTS_FOR_TEXT.items() if re.search(pattern, text))
             points += sum(n for pattern, n in POINTS_FOR_PATH.items() if re.search(pattern, name))
-            points += 6 * (file in launched)
+            points += 6 * (file in self._launched)
             if points > 1 and _does_something(file):
                 ranked.append((-points, len(file.parts), file))
         return [file for *_, file in sorted(ranked)]
 
     def source(self, script: Path) -> Path:
         """The whole repository, unless the script's folder is known to stand alone."""
-        if source := dict(self._launched()).get(script):
+        if source := self._launched.get(script):
             return source
         folder = script.parent
         ours = [*self.root.iterdir(), *self.root.glob(f"{SRC}/*")]
@@ -88,7 +88,7 @@ class Repository:
 
     def requirements(self, script: Path, source: Path) -> Path | None:
         folders = [source, *(f for f in script.parents if f.is_relative_to(self.root))]
-        if dict(self._launched()).get(script) == source:  # those above are the launcher's
+        if self._launched.get(script) == source:  # those above are the launcher's
             folders = [source]
         for name in (requirements.FILE, pyproject.FILE):
             for file in (folder / name for folder in folders):
@@ -112,8 +112,10 @@ class Repository:
         own = {name: _part_for(name, parts) for name in map(str.lower, names)}
         return own if any(own.values()) else dict.fromkeys(own, data)
 
-    def _launched(self) -> Iterator[tuple[Path, Path | None]]:
+    @functools.cached_property
+    def _launched(self) -> dict[Path, Path | None]:
         """Each script that an estimator names, with its source_dir."""
+        found = {}
         for file, text in self.texts.items():
             for name in re.findall(ENTRY, text):
                 given = re.findall(SOURCE_DIR, text)
@@ -121,8 +123,9 @@ class Repository:
                     source = Path(os.path.normpath(start / folder))
                     script = Path(os.path.normpath(source / name))
                     if script in self.texts and source.is_relative_to(self.root):
-                        yield script, source if folder else None
+                        found[script] = source if folder else None
                         break
+        return found
 
 
 def _does_something(script: Path) -> bool:

@@ -25,12 +25,14 @@ def named(settings: Settings) -> Iterator[None]:
 
 
 def _times(settings: Settings) -> dict[str, int]:
-    times = {}
+    times, consoles = {}, []
+    with swallowed("look at the console, which may be a file there", OSError):
+        consoles = [os.fstat(1), os.fstat(2)]
     for file in tree.code_files(settings.source, settings):
         if not (file.endswith(WRITTEN_BY_HAND) or os.path.basename(file).startswith(".")):
             with swallowed("look at a file in the source folder", OSError):
                 details = os.lstat(file)
-                if not any(os.path.samestat(details, os.fstat(console)) for console in (1, 2)):
+                if not any(os.path.samestat(details, console) for console in consoles):
                     times[file] = details.st_mtime_ns
     return times
 

@@ -50,8 +50,9 @@ def make_plan(
     channels = description.local_channels(settings)
     data = {f"{DATA}/{name}": Path(folder) for name, folder in channels.items()}
     aliases = {f"{DATA}/{channel_for_sdk(name)}": Path(f) for name, f in channels.items()}
-    linked = links.mounts_for(mappings.wanted_mappings(settings) | data | aliases)
-    mounts = mappings.wanted_mappings(settings) | {TOOL: PACKAGE}
+    code = mappings.wanted_mappings(settings)
+    linked = links.mounts_for(code | data | aliases)
+    mounts = code | {TOOL: PACKAGE}
     if options.debug:
         kinds = link.debuggers if link else [settings.debugger]
         for folder, kind in zip(DEBUGGERS, kinds, strict=False):
