@@ -58,6 +58,9 @@ def test_it_adds_its_files_changes_none_and_a_second_run_does_nothing(team, gene
 
     after = contents(team.folder)
     assert "nothing was changed" in command(team.folder, "init", "--yes")
+    own_copy = [BIN / "python", "-B", "tfsm", "init"]  # it has no template, and must fetch none
+    again = subprocess.run(own_copy, cwd=team.folder, capture_output=True, text=True, check=True)
+    assert "nothing was changed" in again.stderr and "Fetching" not in again.stderr
     assert "up to date" in command(team.folder, "update")
     assert contents(team.folder) == after
 

@@ -18,12 +18,6 @@ OTHERS_NAMED = 4
 
 
 def run(project: Path, template: Path, flags: Mapping[str, Any]) -> int:
-    if (project / settings.FILE).is_file() and (project / "tfsm/hook").is_dir():
-        say(
-            f"{project} has tfsm already, so nothing was changed. Its settings are in "
-            f"{settings.FILE}, and `tfsm update` renews it."
-        )
-        return 0
     if not 1024 <= (flags["port"] or 1024) <= 65535:
         raise UsageError("--port must be from 1024 to 65535.")
     repository = Repository.read(project)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tfsm.hook.shared.console import say
 from tfsm.scaffold import home
 
 VERBS = ("init", "update")
@@ -39,8 +40,15 @@ def run(project: Path, flags: Mapping[str, Any], arguments: list[str]) -> int:
         from tfsm.commands import update
 
         return update.run(project, template, flags["yes"])
+    here = Path.cwd()
+    if (here / "tfsm.toml").is_file() and (here / "tfsm/hook").is_dir():
+        say(
+            f"{here} has tfsm already, so nothing was changed. Its settings are in "
+            "tfsm.toml, and `tfsm update` renews it."
+        )
+        return 0
     if not template:
-        return home.hand_over(Path.cwd(), home.source_of(project), arguments)
+        return home.hand_over(here, home.source_of(project), arguments)
     from tfsm.commands import init
 
-    return init.run(Path.cwd(), template, flags)
+    return init.run(here, template, flags)
