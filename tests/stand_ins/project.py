@@ -129,6 +129,9 @@ class Project:
             old = re.search(f"(?m)^{name} = .*", (self / "tfsm.toml").read_text("utf-8"))[0]
             self.edit("tfsm.toml", f"\n{old}", f"\n{name} = {value}")
 
+    def add_settings(self, text):
+        self.write("tfsm.toml", (self / "tfsm.toml").read_text(encoding="utf-8") + text)
+
     def use_script(self, text):
         return self.write("training/mnist_tf2.py", text)
 

@@ -14,7 +14,8 @@ FLAGS = {
     "debug": f"{LOCAL} --tfdbg --debugger --host --own-session --stop-at-step",
     "train": f"{LOCAL} --tfdbg --check",
     "submit": "--script --image --instances --verbose --instance-type --yes --dry-run "
-    "--check --stop-on-nan",
+    "--check --stop-on-nan --no-wait --resume",
+    "jobs": "",
     "doctor": "",
     "data": "--url",
     "tensorboard": "--port --no-browser",

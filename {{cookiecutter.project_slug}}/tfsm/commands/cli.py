@@ -9,17 +9,16 @@ import sys
 from pathlib import Path
 
 from tfsm import __version__
-from tfsm.commands import debug, job_flags, scaffold_flags
-from tfsm.common import PACKAGE, STATE, interrupts
+from tfsm.commands import job_flags, readiness, scaffold_flags
+from tfsm.common import PACKAGE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
-from tfsm.hook.private import pausing, pydevd_monitoring, pydevd_private
+from tfsm.hook.private import pydevd_monitoring, pydevd_private
 from tfsm.hook.shared import diagnostics, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import JOB_VERBS
 from tfsm.ide import mappings
-from tfsm.project import bootstrap, early
-from tfsm.scaffold import home
+from tfsm.project import bootstrap
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -37,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("debug", "Train under the debugger.", job=True)
     command("train", "Train on this machine.", job=True)
     command("submit", "Train as a managed SageMaker job.", job=True)
+    job_flags.add_actions(command("jobs", "List this project's cloud jobs."))
     command("doctor", "Check the set-up, and name each fix.")
     command("data", "Fetch the full MNIST set.").add_argument("--url", help="a mirror of mnist.npz")
     board = command("tensorboard", "Open the latest run in TensorBoard.")
@@ -73,17 +73,16 @@ def dispatch(arguments: list[str]) -> int:
     project = find_project()
     if flags.command in scaffold_flags.VERBS:
         return scaffold_flags.run(project, vars(flags), arguments)
-    if home.INSTALLED.is_dir():
-        raise bootstrap.Restart(Path(sys.executable), script=home.own_copy(project))
-    diagnostics.write_to(project / STATE / diagnostics.FILE)
-    for_script = early.runs_here(project, vars(flags))
-    with pausing.untraced():  # the IDE's debugger would double the time of this check
-        bootstrap.ensure_dependencies(project, lambda: debug.warn(project, vars(flags)), for_script)
+    readiness.ensure(project, vars(flags))
 
     if flags.command == "doctor":
         from tfsm.commands import doctor
 
         return doctor.run(project)
+    if flags.command == "jobs":
+        from tfsm.commands import jobs
+
+        return jobs.run(project, flags.action, flags.job, flags.verbose)
     if flags.command == "data":
         from tfsm.commands import data
 

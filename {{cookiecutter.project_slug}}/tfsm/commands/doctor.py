@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from datetime import date, timedelta
 from pathlib import Path
 
 from tfsm.common.errors import TfsmError
@@ -12,6 +13,8 @@ from tfsm.link import ports
 from tfsm.project import requirements, training_image
 from tfsm.project import settings as settings_file
 from tfsm.project.schema import Settings
+
+OLD_DAYS = 90
 
 
 def run(project: Path) -> int:
@@ -61,7 +64,15 @@ def _image(settings: Settings, engine: Check) -> tuple[str, str]:
     if defect := images.defect(image, also_tensorflow="tensorflow" not in str(listed).lower()):
         raise TfsmError(defect)
     emulated = "" if image.architecture == engine.value else ", emulated and so slow"
-    return f"{name}, for the {image.architecture} architecture{emulated}", ""
+    age = "" if isinstance(choice, Path) else _age(image)
+    return f"{name}, for the {image.architecture} architecture{emulated}{age}", ""
+
+
+def _age(image: images.Image) -> str:
+    """AWS releases its images anew under the same tag, and a cloud job gets the newest."""
+    if not "2000" < image.created < str(date.today() - timedelta(OLD_DAYS)):  # 1970 is "unknown"
+        return ""
+    return f". It is old, from {image.created}: `docker pull {image.name}` gets any newer one"
 
 
 def _port(settings: Settings) -> tuple[str, str]:

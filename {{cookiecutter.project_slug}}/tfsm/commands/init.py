@@ -9,7 +9,7 @@ from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.shared.console import confirm, say
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import SRC
-from tfsm.project import entry, environments, pyproject, requirements, settings
+from tfsm.project import entry, environments, job_names, pyproject, requirements, settings
 from tfsm.project.settings import path_from
 from tfsm.scaffold import adoption, render, writing
 from tfsm.scaffold.survey import Repository
@@ -32,6 +32,7 @@ def run(project: Path, template: Path, flags: Mapping[str, Any]) -> int:
     is_module = flags["script"] and not flags["script"].endswith(".py")
     module = flags["script"] if is_module else repository.module(script, source)
     values = {"script": module or _named(script, project), "source": _named(source, project)}
+    values["job_prefix"] = job_names.plain(project.name)  # a clone's folder may have another name
     if listed and listed != source / requirements.FILE:
         values["requirements"] = _named(listed, project)
     answers = {"debug_port": flags["port"] and str(flags["port"]), "image": flags["image"]}

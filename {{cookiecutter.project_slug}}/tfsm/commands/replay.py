@@ -15,12 +15,11 @@ from tfsm.hook.private import pausing
 from tfsm.hook.shared import record, secrets
 from tfsm.hook.shared.console import confirm, say
 from tfsm.hook.shared.options import Options
-from tfsm.project import hashes, hyperparameters, outputs, records, runs
+from tfsm.project import hashes, hyperparameters, job_names, outputs, records, runs
 from tfsm.project import settings as settings_file
 from tfsm.project.records import CloudJob, Record
 from tfsm.project.schema import Settings
 
-JOB_NAME = re.compile(r"[a-zA-Z0-9](-*[a-zA-Z0-9]){0,62}")
 ASKED_JOBS = 5  # for `last`
 NAMED_EDITS = 10
 
@@ -96,12 +95,11 @@ def _find(text: str, settings: Settings) -> Record:
     folder = path if path.is_dir() else records.run_folder(project, name)
     job = records.job_of(folder) if folder else None
     if not folder:
-        if outputs.NAME.fullmatch(name) or not JOB_NAME.fullmatch(name):
+        if outputs.NAME.fullmatch(name) or not job_names.NAME.fullmatch(name):
             raise UsageError(
                 f"There is no record, run or job {text}. `--replay last` takes the latest."
             )
-        known = (each for each in records.jobs(project) if each.name == name)
-        job = next(known, CloudJob(name, settings.region))
+        job = records.job_named(name, project, settings.region)
     folder = _fetch(job, project) if job else folder
     if found := folder and records.latest_of(records.files_in(folder), step):
         return found

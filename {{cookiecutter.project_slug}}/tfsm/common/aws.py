@@ -11,7 +11,7 @@ import boto3
 from boto3.exceptions import Boto3Error
 from botocore import exceptions
 
-from tfsm.common import STATE, cache
+from tfsm.common import STATE, aws_errors, cache
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.shared.console import say
 
@@ -30,8 +30,7 @@ def explained(action: str) -> Iterator[None]:
         ) from None
     except (exceptions.BotoCoreError, exceptions.ClientError, Boto3Error) as error:
         raise TfsmError(
-            f"Cannot {action}: {str(error).rstrip('.')}. "
-            "Check your AWS profile, its permissions and the network."
+            f"Cannot {action}: {str(error).rstrip('.')}. {aws_errors.fix_for(error)}"
         ) from None
 
 
@@ -57,22 +56,27 @@ def credentials(region: str) -> dict[str, str]:
 
 def download_once(address: str, region: str, project: Path) -> Path:
     """Fetch an s3:// prefix into the project's cache."""
-    bucket, _ = bucket_and_key(address)
 
     def download(target: Path) -> None:
         say(f"Fetching {address}. Later runs reuse the copy.")
-        s3 = session(region).client("s3")
-        for item, name in files(s3, address):
-            key, file = item["Key"], (target / name).resolve()
-            if not file.is_relative_to(target.resolve()):
-                raise TfsmError(f"{address}: the key {key} leaves its folder. Rename it.")
-            file.parent.mkdir(parents=True, exist_ok=True)
-            s3.download_file(bucket, key, str(file))
-        if not any(target.iterdir()):
+        if not copy_folder(address, region, target):
             raise UsageError(f"tfsm.toml: channels: {address} holds no files. Fix the address.")
 
     with explained(f"fetch {address}"):
         return cache.once(copy_of(address, project), download)
+
+
+def copy_folder(address: str, region: str, target: Path) -> bool:
+    """Say whether the prefix holds any file."""
+    s3, (bucket, _) = session(region).client("s3"), bucket_and_key(address)
+    found = list(files(s3, address))
+    for item, name in found:
+        key, file = item["Key"], (target / name).resolve()
+        if not file.is_relative_to(target.resolve()):
+            raise TfsmError(f"{address}: the key {key} leaves its folder. Rename it.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        s3.download_file(bucket, key, str(file))
+    return bool(found)
 
 
 def bucket_and_key(address: str) -> tuple[str, str]:

@@ -1,6 +1,7 @@
-"""Say how large a download from S3 is, ahead of it and as it goes."""
+"""Say how large a transfer with S3 is, ahead of it and as it goes."""
 
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -12,7 +13,15 @@ def size_of(address: str, region: str) -> str:
     """Of an s3:// prefix, in words."""
     with aws.explained(f"list {address}"):
         sizes = [item["Size"] for item, _ in aws.files(aws.session(region).client("s3"), address)]
+    return in_words(sizes)
+
+
+def in_words(sizes: list[int]) -> str:
     return f"{len(sizes):,} file{'s' * (len(sizes) != 1)}, {tqdm.format_sizeof(sum(sizes), 'B')}"
+
+
+def progress(size: int, **options: Any) -> Any:
+    return tqdm(total=size, unit="B", unit_scale=True, mininterval=0.5, **options)
 
 
 def fetch(address: str, region: str, file: Path) -> bool:
@@ -24,6 +33,6 @@ def fetch(address: str, region: str, file: Path) -> bool:
         if not found:
             return False
         say(f"Fetching {address}")
-        with tqdm(total=found["Size"], unit="B", unit_scale=True, mininterval=0.5) as bar:
+        with progress(found["Size"]) as bar:
             s3.download_file(bucket, key, str(file), Callback=bar.update)
     return True

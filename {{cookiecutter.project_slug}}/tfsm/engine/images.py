@@ -26,6 +26,7 @@ class Image:
     id: str
     architecture: str
     user: str
+    created: str = ""  # the day, as 2026-12-31
 
 
 def inspect(name: str) -> Image | None:
@@ -34,7 +35,9 @@ def inspect(name: str) -> Image | None:
         return None
     details = json.loads(text)[0]
     user = (details.get("Config") or {}).get("User") or ""
-    return Image(name, details["Id"], details["Architecture"], user)
+    return Image(
+        name, details["Id"], details["Architecture"], user, details.get("Created", "")[:10]
+    )
 
 
 def build(

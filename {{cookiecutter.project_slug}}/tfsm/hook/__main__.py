@@ -1,6 +1,7 @@
 """The container's command.
 
-It is `serve` or `spare SECONDS LESSON` in local mode, and `job FILE` in the cloud.
+It is `serve` or `spare SECONDS LESSON` in local mode, and `cloud FILE` in the cloud, which
+starts `job FILE`.
 """
 
 import json
@@ -15,6 +16,10 @@ def main() -> int:
     del sys.path[0]
 
     role, *arguments = sys.argv[1:]
+    if role == "cloud":
+        from tfsm.hook.boot import managed
+
+        return managed.run(arguments[0])
     if role == "job":
         from tfsm.hook.boot import runner
         from tfsm.hook.shared import diagnostics, job

@@ -16,6 +16,14 @@ def wanted_mappings(settings: Settings) -> dict[str, Path]:
     return {CODE: settings.source, **mounted}
 
 
+def in_tracebacks(settings: Settings) -> dict[bytes, bytes]:
+    """What to replace in a container's output, so that its tracebacks can be clicked."""
+    return {
+        f'File "{remote}/'.encode(): os.fsencode(f'File "{local}{os.sep}')
+        for remote, local in wanted_mappings(settings).items()
+    }
+
+
 def libraries(settings: Settings) -> list[tuple[Path, str]]:
     """Each with its folder in the container. A file with two paths there would miss its stops."""
     source = settings.source

@@ -31,11 +31,21 @@ OTHER_HINTS = {
     "framework_version|py_version": "The versions come with 'image'.",
     "output_path|code_location": "A cloud job's files go to 'bucket'.",
     "distribution|distributed": "With 'instances' above 1, each host gets TF_CONFIG.",
-    "(train_)?volume_size(_in_gb)?|(train_)?use_spot_instances|max_wait|subnets|base_job_name"
-    "|security_group_ids|(volume|output)_kms_key|metric_definitions|checkpoint_s3_uri|input_mode"
-    "|keep_alive_period_in_seconds|enable_network_isolation": (
-        "That option of the SageMaker SDK has no counterpart here. Remove it."
-    ),
+    "base_job_name": "Write 'job_prefix'.",
+    "input_mode": "List the channels to stream under 'fast_file'.",
+}
+SDK_FIELDS = {
+    "(train_)?volume_size(_in_gb)?": "ResourceConfig.VolumeSizeInGB",
+    "volume_kms_key": "ResourceConfig.VolumeKmsKeyId",
+    "keep_alive_period_in_seconds": "ResourceConfig.KeepAlivePeriodInSeconds",
+    "output_kms_key": "OutputDataConfig.KmsKeyId",
+    "(train_)?use_spot_instances": "EnableManagedSpotTraining",
+    "max_wait": "StoppingCondition.MaxWaitTimeInSeconds",
+    "subnets": "VpcConfig.Subnets",
+    "security_group_ids": "VpcConfig.SecurityGroupIds",
+    "enable_network_isolation": "EnableNetworkIsolation",
+    "metric_definitions": "AlgorithmSpecification.MetricDefinitions",
+    "checkpoint_s3_uri": "CheckpointConfig.S3Uri",
 }
 ESCAPES = {"\b": r"\b", "\t": r"\t", "\n": r"\n", "\f": r"\f", "\r": r"\r", "\x1b": r"\e"}
 BACKSLASH = "In double quotes a backslash starts an escape: write /, or use single quotes."
@@ -48,6 +58,8 @@ def hint_for(key: str) -> str:
         return hint
     if near := difflib.get_close_matches(name, [*DEFAULTS, *SDK_NAMES], n=1, cutoff=0.7):
         return f"Did you mean {SDK_NAMES.get(near[0], near[0])!r}?"
+    if re.fullmatch("([A-Z][a-z]+){2,}", key):
+        return "A field of CreateTrainingJob belongs under [sagemaker]."
     return "An option of your script belongs under [hyperparameters]."
 
 
@@ -81,6 +93,9 @@ def escape_in(value: str) -> str:
 def _known_hint(name: str) -> str:
     if name in SDK_NAMES:
         return f"Did you mean {SDK_NAMES[name]!r}? That is its name here."
+    for names, field in SDK_FIELDS.items():
+        if re.fullmatch(names, name):
+            return f"That option of the SageMaker SDK is {field} here, under [sagemaker]."
     return next((hint for names, hint in OTHER_HINTS.items() if re.fullmatch(names, name)), "")
 
 

@@ -11,7 +11,7 @@ from tfsm.common.errors import UsageError
 from tfsm.hook.shared import record
 from tfsm.hook.shared.diagnostics import swallowed
 
-JOB_NOTE = "job.json"  # in the folder of a run of `tfsm submit`
+JOB_NOTE = "job.json"  # in a cloud job's folder in output/
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,16 @@ def job_of(output: Path) -> CloudJob | None:
     return None
 
 
+def output_of(job: CloudJob, project: Path) -> Path | None:
+    noted = ((folder, job_of(folder)) for folder in sorted(project.glob("output/*")))
+    return next((folder for folder, found in noted if found and found.name == job.name), None)
+
+
+def job_named(name: str, project: Path, region: str) -> CloudJob:
+    """`region` is for one of which there is no note here."""
+    return next((job for job in jobs(project) if job.name == name), CloudJob(name, region))
+
+
 def jobs(project: Path) -> list[CloudJob]:
-    """That were submitted from here, the latest first."""
+    """That were submitted or fetched from here, the latest first."""
     return list(filter(None, map(job_of, sorted(project.glob("output/*"), reverse=True))))

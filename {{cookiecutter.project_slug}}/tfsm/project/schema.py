@@ -97,6 +97,7 @@ class Settings:
         Rule(r"[1-9]\d*[kmgKMG][bB]?", 'a size such as "512m" or "2g"'),
     )
     aws_credentials: bool = _setting(False, "Hand your AWS credentials to the container.")
+    ec2_role: bool = _setting(True, "On an EC2 machine, let the container use that machine's role.")
     keep_warm: float = _setting(
         0.0,
         "Minutes that a spare container waits for the next run, with TensorFlow imported. "
@@ -138,8 +139,19 @@ class Settings:
     )
     bucket: str = _setting(
         "",
-        "For `tfsm submit`: the S3 bucket for code, data and models. Empty takes SageMaker's "
-        "default.",
+        'For `tfsm submit`: where in S3 files go, as "bucket" or "bucket/prefix". Empty takes '
+        "the default.",
+    )
+    job_prefix: str = _setting(
+        "", "For `tfsm submit`: the start of each job's name, by which `tfsm jobs` finds it."
+    )
+    cloud_checkpoints: str = _setting(
+        "shared",
+        'For `tfsm submit`: each job has its "own" checkpoints, or all have one "shared" folder.',
+        _one_of("own", "shared"),
+    )
+    fast_file: list[str] = _setting(
+        [], 'For `tfsm submit`: channels to stream from S3 and not copy first, such as ["train"].'
     )
     instance_type: str = _setting(
         "ml.m5.xlarge",
@@ -173,6 +185,9 @@ class Settings:
     )
     tags: dict[str, str] = _setting(
         {}, "For `tfsm submit`: tags on the job.", Rule(r".+", "it must not be empty")
+    )
+    sagemaker: dict[str, Any] = _setting(  # `tfsm submit` checks it
+        {}, "For `tfsm submit`: a table named sagemaker passes any field of CreateTrainingJob."
     )
     module: str = ""  # the script's name, if it runs as `python -m` would run it
 

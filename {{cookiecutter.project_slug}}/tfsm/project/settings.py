@@ -25,6 +25,14 @@ KINDS = {
     list: 'a list such as ["one", "two"]',
     dict: "a [table]",
 }
+# The field of [sagemaker] that says the same as a setting.
+FIELDS = {
+    "image": "AlgorithmSpecification.TrainingImage",
+    "instances": "ResourceConfig.InstanceCount",
+    "instance_type": "ResourceConfig.InstanceType",
+    "max_hours": "StoppingCondition.MaxRuntimeInSeconds",
+    "role": "RoleArn",
+}
 
 
 def load(
@@ -49,11 +57,22 @@ def load(
     pairs, words = hyperparameters.split(extra_arguments)
     values["hyperparameters"] |= pairs
     values["arguments"] = words or values["arguments"]
+    for name, field in FIELDS.items():
+        if not origins[name].startswith(FILE):  # a flag beats that table too
+            values["sagemaker"] = _without(values["sagemaker"], *field.split("."))
     return Settings(project=project, **values | _located(project, values, origins, require_data))
 
 
 def is_inside(script: Path, source: Path) -> bool:
     return os.path.isfile(script) and script.parent.resolve().is_relative_to(source.resolve())
+
+
+def _without(table: Any, key: str, *inner: str) -> Any:
+    if not isinstance(table, dict) or key not in table:
+        return table
+    if inner:
+        return table | {key: _without(table[key], *inner)}
+    return {name: value for name, value in table.items() if name != key}
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -109,7 +128,7 @@ def _checked(name: str, value: Any, origin: str) -> Any:
         raise UsageError(f"{origin} must be from {setting.limits[0]} to {setting.limits[1]}.")
     if "\0" in hyperparameters.as_text(value) or "\\u0000" in hyperparameters.as_text(value):
         raise UsageError(f"{origin} holds a NUL character. Remove it.")
-    if kind is not dict:
+    if kind is not dict or name == "sagemaker":
         return value
     for key in value:
         if not setting.rule.allows(key):

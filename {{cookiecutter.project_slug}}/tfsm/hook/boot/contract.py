@@ -25,7 +25,7 @@ def arguments(job: Job) -> list[str]:
 
 
 def apply(job: Job) -> None:
-    """Replace what the SDK has set, which knows our own channels and garbles hyperparameters."""
+    """Replace what the SDK may have set, which knows our channels and garbles hyperparameters."""
     wanted = variables(job)
     for name in list(os.environ):
         if name.startswith(("SM_CHANNEL_", "SM_HP_")):
@@ -33,7 +33,7 @@ def apply(job: Job) -> None:
     os.environ.update(wanted)
     os.environ.update(job.environment)
     for name, folder in job.channels.items():
-        if not os.path.lexists(folder):
+        if name != channel_for_sdk(name) and not os.path.lexists(folder):
             os.symlink(channel_for_sdk(name), folder)
     if intermediate := wanted.get("SM_OUTPUT_INTERMEDIATE_DIR"):
         os.makedirs(intermediate, exist_ok=True)
@@ -45,6 +45,7 @@ def variables(job: Job) -> dict[str, str]:
     described = json.loads(Path(config, "inputdataconfig.json").read_bytes())
     ours = {"code": job.source, "sm_drivers": os.path.join(data, "sm_drivers")}
     channels = {**job.channels, **ours}
+    described = {channel_for_sdk(channel): mode for channel, mode in described.items()}
     hosts = sorted(resources["hosts"])
     name = job.name or os.environ["TRAINING_JOB_NAME"]
     typed = {key: _typed(value) for key, value in job.hyperparameters.items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+from ..debugger import failures
 from ..shared import diagnostics, findings, record, secrets, state
 from ..shared.console import say
 from ..shared.job import Job
@@ -55,14 +56,35 @@ def judge_replay(job: Job, status: int) -> int:
 
 def write_reason(job: Job, error: BaseException | None) -> None:
     """The latest finding first. What the script has written there itself follows."""
-    file = Path(job.output_dir, "failure")
     lines = [f"{each.headline} {each.details}".strip() for each in reversed(state.findings)]
     is_explained = state.findings and state.findings[-1].rule not in findings.OF_NAN
     if error and not is_explained:
         said = getattr(error, "message", None) or error
-        lines.append(f"{type(error).__name__}: {str(said)[-REASON_LENGTH // 2 :].strip()}")
+        lines.append(f"{type(error).__name__}: {_shortened(job, str(said))}")
+        for place in failures.user_stack(failures.unwrapped(error))[:1]:
+            lines.append(f"At {state.in_project(place.file)}:{place.line}.")
+    _write(job, lines)
+
+
+def write_missing_reason(job: Job, how: str, last_lines: str) -> None:
+    """For an end of which the script's process has left no word."""
+    file = Path(job.output_dir, "failure")
+    if not (file.exists() and file.stat().st_size):
+        _write(job, [how, _shortened(job, last_lines)])
+
+
+def _shortened(job: Job, text: str) -> str:
+    """Masked first, as the cut may go through a secret. Keras puts the cause last."""
+    return _masked(job, text)[-REASON_LENGTH // 2 :].strip()
+
+
+def _masked(job: Job, text: str) -> str:
+    return secrets.masked(text, secrets.named(job.hyperparameters, job.arguments))
+
+
+def _write(job: Job, lines: list[str]) -> None:
+    file = Path(job.output_dir, "failure")
     with diagnostics.swallowed("write the reason for the failure", OSError):
         lines += [file.read_text(encoding="utf-8", errors="replace")] if file.exists() else []
-        known = secrets.named(job.hyperparameters, job.arguments)
-        if text := secrets.masked("\n".join(lines), known):
+        if text := _masked(job, "\n".join(lines)).strip():
             file.write_text(text, encoding="utf-8", errors="replace")

@@ -15,6 +15,7 @@ LIBRARY = f"{DATA}/tfsm_library_"  # followed by its number
 DEBUGGER = f"{DATA}/tfsm_debugger"
 DEBUGGERS = (DEBUGGER, f"{DEBUGGER}_2")  # the one that the IDE will likely want, and the other
 TOOL = f"{DATA}/tfsm"
+INSTALLER = f"{DATA}/sm_drivers/scripts/install_requirements.py"  # the SDK's, in the cloud
 RECORD = f"{DATA}/tfsm_record"  # the folder with the one that is replayed
 OUTPUT = "/opt/ml/output"
 CHECKPOINTS = "/opt/ml/checkpoints"

@@ -38,7 +38,9 @@ class Options:
     sample: str = _flag("", LOCAL_VERBS, "In a replay, stands in for S3's data.", metavar="FOLDER")
     edits: tuple[str, ...] = ()  # what has changed since the record
     yes: bool = _flag(False, JOB_VERBS, "Do not ask before starting a job, or fetching its data.")
-    dry_run: bool = _flag(False, ("submit",), "Show the job, and start nothing.")
+    dry_run: bool = _flag(False, ("submit",), "Print the request, and start nothing.")
+    no_wait: bool = _flag(False, ("submit",), "Return as soon as the job is started.")
+    resume: str = _flag("", ("submit",), "Start from that job's checkpoints.", metavar="JOB")
     own_session: bool = _flag(False, ("debug",), "Join this command's debugger, and no server.")
 
     @property

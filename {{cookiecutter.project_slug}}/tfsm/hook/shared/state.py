@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import posixpath
 import threading
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from .console import say
@@ -155,6 +157,14 @@ def is_users(filename: str) -> bool:
     folders = tuple(os.path.join(canonical(folder), "") for folder in job.folders)
     library = filename.startswith("<") or "site-packages" in path or is_ours(filename)
     return path.startswith(folders) and not library
+
+
+def in_project(file: str) -> str:
+    path = PurePath(os.path.realpath(file))
+    for folder, home in zip(job.folders, job.homes or ["."]):
+        if path.is_relative_to(root := os.path.realpath(folder)):
+            return posixpath.normpath(f"{home}/{path.relative_to(root).as_posix()}")
+    return path.as_posix()
 
 
 def short(file: str, line: int) -> str:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
-import posixpath
 import threading
-from pathlib import PurePath
 
 from ..debugger import failures, places, stops
 from ..flight import writer
@@ -58,7 +56,7 @@ def report(finding: Finding, step: int, error: BaseException | None = None) -> R
 
 def describe(finding: Finding, step: int) -> Reported:
     stack = finding.stack or places.current()
-    file, line = (_in_project(stack[0].file), stack[0].line) if stack else ("", 0)
+    file, line = (state.in_project(stack[0].file), stack[0].line) if stack else ("", 0)
     return Reported(finding.rule, step, file, line, _message(finding, step))
 
 
@@ -89,11 +87,3 @@ def _message(finding: Finding, step: int) -> str:
     if not (state.job.replay or state.job.stop_on_nan and finding.rule in findings.OF_NAN):
         lines.append(f'{TURN_OFF} set rules_off = ["{finding.rule}"] in tfsm.toml.')
     return "\n".join(lines)
-
-
-def _in_project(file: str) -> str:
-    job, path = state.job, PurePath(os.path.realpath(file))
-    for folder, home in zip(job.folders, job.homes or ["."]):
-        if path.is_relative_to(root := os.path.realpath(folder)):
-            return posixpath.normpath(f"{home}/{path.relative_to(root).as_posix()}")
-    return path.as_posix()

@@ -1,23 +1,25 @@
-"""Fetch our files from what a job has written to /opt/ml/output/data."""
+"""Find a job, and our files in what it has written to /opt/ml/output/data."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 from tfsm.common import archives, aws, cache, downloads
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.shared import findings, record
-from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import Options
+from tfsm.project import job_names, records
 from tfsm.project.records import CloudJob
 from tfsm.project.runs import Run
 from tfsm.report import notes
+from tfsm.targets.cloud import artifacts
 from tfsm.targets.cloud.watch import ENDED, still_running
 
 NOTES = f"{findings.NOTES}*.json"
 
 
 def describe(job: CloudJob) -> Any:
+    if not job_names.NAME.fullmatch(job.name):
+        raise UsageError(f"{job.name!r} is no name of a job. `tfsm jobs` lists them.")
     with aws.explained(f"ask for the job {job.name}"):
         sagemaker = aws.session(job.region).client("sagemaker")
         try:
@@ -26,8 +28,8 @@ def describe(job: CloudJob) -> Any:
             if error.response["Error"]["Code"] not in ("ValidationException", "ResourceNotFound"):
                 raise
     raise UsageError(
-        f"There is no file or run {job.name} here, and no such job in "
-        f"{sagemaker.meta.region_name}. Check the name, and region in tfsm.toml."
+        f"There is no such job in {sagemaker.meta.region_name}: {job.name}. Check the name with "
+        "`tfsm jobs`, and region in tfsm.toml."
     )
 
 
@@ -38,7 +40,7 @@ def ended_at(job: CloudJob) -> float | None:
 
 
 def fetch(job: CloudJob, project: Path) -> Path:
-    """Give the folder with them. Later calls reuse it."""
+    """Give a folder with its records. Later calls reuse it."""
 
     def download(target: Path) -> None:
         described = describe(job)
@@ -47,29 +49,30 @@ def fetch(job: CloudJob, project: Path) -> Path:
                 "SageMaker uploads a record only when its job ends. "
                 + still_running(job.name, aws.session(job.region).region_name)
             )
-        root = described["OutputDataConfig"]["S3OutputPath"].rstrip("/")
-        address, archive = f"{root}/{job.name}/output/output.tar.gz", target / "output.tar.gz"
-        if not downloads.fetch(address, job.region, archive):
+        address = artifacts.address_of(described, artifacts.OUTPUT)
+        if not downloads.fetch(address, job.region, archive := target / artifacts.OUTPUT):
+            artifacts.fetch_uncompressed(address, job.region, target)
             return
         try:
-            archives.pick_from_tar(archive, target, [record.PATTERN, NOTES])
+            archives.pick_from_tar(archive, target, [record.PATTERN])
         except archives.DAMAGED as error:
             raise TfsmError(f"Cannot unpack {address}: {error}. Try again.") from None
         archive.unlink()
 
+    output = records.output_of(job, project)
+    if output and records.files_in(output) and not (output / artifacts.OUTPUT).exists():
+        return output
     return cache.once(job.folder(project), download)
 
 
 def fetch_findings(job: CloudJob, run: Run, options: Options, status: str) -> None:
-    """Under --check, a job that has any fails."""
-    if not options.check:
-        return
-    notes.write_list(run.output, [])
-    try:
-        files = fetch(job, run.project).glob(NOTES) if status == "Failed" else ()
-    except TfsmError as error:  # the job's own reason follows
-        say(str(error))
-        return
-    with notes.followed(run.output, options):
-        for file in files:
-            shutil.copy(file, run.output)
+    """Once its output is here. Under --check the list is written even if it is empty."""
+    if options.check:
+        notes.write_list(run.output, [])
+    report_findings(run.output, options)
+
+
+def report_findings(output: Path, options: Options) -> None:
+    with notes.followed(output, options):
+        for file in (output / record.FOLDER).glob(NOTES):
+            file.replace(output / file.name)

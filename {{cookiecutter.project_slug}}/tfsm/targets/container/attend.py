@@ -7,7 +7,6 @@ import queue
 import re
 import subprocess
 import threading
-import time
 from collections.abc import Callable
 from typing import IO, cast
 
@@ -21,7 +20,8 @@ from tfsm.ide import mappings, sources
 from tfsm.link.ide_end import Link
 from tfsm.project import runs
 from tfsm.project.schema import Settings
-from tfsm.targets import description, saving
+from tfsm.targets import description
+from tfsm.targets.container import grace
 from tfsm.targets.container.local_mode import Host
 from tfsm.targets.transcript import Transcript
 
@@ -123,7 +123,7 @@ class Session:
         finally:
             with interrupts.shielded():
                 copy.abandon()
-                self._let_scripts_end(run, list(lifelines.values()))
+                grace.let_end(list(lifelines.values()), run, self.link, self.settings.checkpoints)
                 for lifeline in lifelines.values():
                     lifeline.cut()
                 for lifeline in lifelines.values():
@@ -131,20 +131,6 @@ class Session:
                 if self.link:
                     self.link.close()
                 transcript.close()
-
-    def _let_scripts_end(self, run: runs.Run, lifelines: list[Lifeline]) -> None:
-        def any_is_open() -> bool:
-            return any(lifeline.is_open(after=0.02) for lifeline in lifelines)
-
-        for lifeline in lifelines:
-            lifeline.stop()
-        deadline = time.monotonic() + STOP_SECONDS
-        while any_is_open() and time.monotonic() < deadline:
-            if run.is_saving():
-                if self.link:
-                    self.link.close()  # a breakpoint would hold the script up
-                saving.wait(lambda: any_is_open() and run.is_saving(), self.settings.checkpoints)
-                return
 
     def _open_link(
         self, host: Host, job: Job, events: "queue.SimpleQueue[Event]", copy: sources.Copy
@@ -174,10 +160,7 @@ class Session:
 
     def _replacements(self, credentials: dict[str, str]) -> dict[bytes, bytes]:
         """Make tracebacks clickable, and keep secrets out of the log."""
-        paths = {
-            f'File "{remote}/'.encode(): os.fsencode(f'File "{local}{os.sep}')
-            for remote, local in mappings.wanted_mappings(self.settings).items()
-        }
+        paths = mappings.in_tracebacks(self.settings)
         variables = self.settings.environment | credentials
         secret = re.compile("AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)")
         return paths | {

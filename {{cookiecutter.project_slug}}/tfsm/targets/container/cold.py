@@ -60,6 +60,8 @@ def make_plan(
     if options.replay:
         mounts[RECORD] = Path(options.replay).parent
     ours = {target.removeprefix(f"{DATA}/"): str(folder) for target, folder in mounts.items()}
+    may_use_aws = settings.aws_credentials or settings.ec2_role
+    no_role = {} if may_use_aws else {"AWS_EC2_METADATA_DISABLED": "true"}
     settings.checkpoints.mkdir(parents=True, exist_ok=True)
     return Plan(
         image=image,
@@ -68,7 +70,7 @@ def make_plan(
         channels={channel_for_sdk(name): folder for name, folder in channels.items()} | ours,
         checkpoints=str(settings.checkpoints),
         hyperparameters=hyperparameters.for_sdk(settings.hyperparameters),
-        environment=timeouts.overrides() | description.environment(settings),
+        environment=timeouts.overrides() | no_role | description.environment(settings),
         instances=settings.instances,
         gpu=settings.gpu,
         shm_size=settings.shm_size,

@@ -1,0 +1,95 @@
+"""A cloud job's main process. It installs the requirements, and watches over the script.
+
+The script runs in a child, since the kernel spares process 1 the signals that it does not handle,
+and since a crash must leave someone to write the reason.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import IO
+
+from ..shared import timeouts
+from ..shared.console import say
+from ..shared.diagnostics import swallowed
+from ..shared.job import INSTALLER, TOOL, Job
+from . import endings
+
+TAIL_BYTES = 8192
+SHOWN_LINES = 5
+
+
+class _Children:
+    """One after the other. Their output passes through here, for its last lines."""
+
+    def __init__(self) -> None:
+        self.is_stopped = False
+        self._pid, self._tail = 0, b""
+        signal.signal(signal.SIGTERM, lambda *_: self._stop())
+
+    def run(self, *arguments: str, folder: str, **variables: str) -> int:
+        child = subprocess.Popen(
+            [sys.executable, "-u", *arguments],
+            cwd=folder,
+            env={**variables, **os.environ},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+        )
+        self._pid, self._tail = child.pid, b""
+        if self.is_stopped:
+            self._stop()
+        copier = threading.Thread(target=self._copy, args=(child.stdout,), daemon=True)
+        copier.start()
+        while (ended := os.wait())[0] != child.pid:  # orphans are process 1's to collect too
+            continue
+        self._pid, child.returncode = 0, os.waitstatus_to_exitcode(ended[1])
+        copier.join(timeouts.seconds("stop"))  # a process that it left may hold the pipe
+        return child.returncode
+
+    def last_lines(self, start: str = "") -> str:
+        lines = filter(str.strip, self._tail.decode(errors="replace").splitlines())
+        return "\n".join([line for line in lines if line.startswith(start)][-SHOWN_LINES:])
+
+    def _stop(self) -> None:
+        self.is_stopped = True
+        if self._pid:
+            with swallowed("pass on SIGTERM", ProcessLookupError):
+                os.kill(self._pid, signal.SIGTERM)
+
+    def _copy(self, stream: IO[bytes]) -> None:
+        while chunk := stream.read(TAIL_BYTES):
+            self._tail = (self._tail + chunk)[-TAIL_BYTES:]
+            # Past the buffer, whose lock this thread could still hold when Python ends.
+            while chunk:
+                chunk = chunk[os.write(1, chunk) :]
+
+
+def run(file: str) -> int:
+    children, job = _Children(), Job.from_json(Path(file).read_bytes())
+    say(f"Starting {job.script}.")
+    if Path(job.source, "requirements.txt").exists():
+        say("Installing requirements.txt.")
+        quiet = {"PIP_QUIET": str(int(not job.verbose)), "PIP_ROOT_USER_ACTION": "ignore"}
+        status = children.run(INSTALLER, "requirements.txt", folder=job.source, **quiet)
+        if status and not children.is_stopped:
+            errors = children.last_lines("ERROR") or children.last_lines()
+            endings.write_missing_reason(job, "requirements.txt failed to install.", errors)
+            return 1
+    status = children.run(f"{TOOL}/hook/__main__.py", "job", file, folder=job.source)
+    if status and not children.is_stopped:
+        endings.write_missing_reason(job, _how_it_ended(status), children.last_lines())
+    return 128 - status if status < 0 else status
+
+
+def _how_it_ended(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return "The script was killed (SIGKILL), which almost always means out of memory."
+    if status < 0:
+        return f"The script crashed with signal {-status} ({signal.strsignal(-status)})."
+    return f"The script exited with status {status}."

@@ -1,0 +1,143 @@
+"""Put the CreateTrainingJob request together. It reads the account, and changes nothing in it."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tfsm.common.errors import UsageError
+from tfsm.hook.shared import secrets
+from tfsm.hook.shared.job import CHECKPOINTS, DATA, TOOL, Job
+from tfsm.hook.shared.options import Options
+from tfsm.project import job_names
+from tfsm.project.runs import Run
+from tfsm.project.schema import Settings
+from tfsm.targets import description
+from tfsm.targets.cloud import account, checkpoints, fields, image, inputs, local_files, sdk_config
+from tfsm.targets.cloud.fields import Fields
+from tfsm.targets.cloud.uploads import Uploader
+
+VOLUME_GB = 30  # as in the SDK
+# With exec, no shell stands between SageMaker's SIGTERM and the hook.
+COMMAND = (
+    'exec "$(command -v python3 || command -v python)" -u '
+    f"{TOOL}/hook/__main__.py cloud {TOOL}/job.json"
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Fields
+    bucket: account.Bucket
+    data: list[inputs.Channel]
+    code: list[inputs.Channel]
+
+    @property
+    def upload_options(self) -> dict[str, str]:
+        """A bucket that wants a key for the model wants it for the code too."""
+        output, options = self.request["OutputDataConfig"], self.bucket.if_ours
+        is_there = f"{output['S3OutputPath']}/".startswith(f"s3://{self.bucket.name}/")
+        if is_there and (key := output.get("KmsKeyId")):
+            options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key}
+        return options
+
+
+def plan(settings: Settings, options: Options, run: Run, session: Any, uploader: Uploader) -> Plan:
+    table = settings.sagemaker
+    fields.check_part(table, "tfsm.toml: [sagemaker]")
+    config = sdk_config.load(session)
+    request = fields.merged(config.request, _of_settings(settings, session.region_name), table)
+    if not request.get("RoleArn"):
+        raise UsageError(
+            "Cannot submit the job: no IAM role. Set role in tfsm.toml to a SageMaker "
+            "execution role's name or ARN."
+        )
+    request["RoleArn"] = account.role_arn(session, request["RoleArn"])
+    bucket, prefix = account.bucket(session, settings.bucket, config), job_names.prefix(settings)
+    name = f"{prefix}-{run.output.name}"
+    places = inputs.Places(
+        bucket.address(prefix, name), bucket.address(prefix, "data"), run.scratch
+    )
+    saved = checkpoints.address(settings, bucket, places.job, options.resume)
+    ours = {
+        "TrainingJobName": name,
+        "ResourceConfig": {"VolumeSizeInGB": VOLUME_GB},
+        "OutputDataConfig": {"S3OutputPath": bucket.address(prefix)},
+        "CheckpointConfig": {"S3Uri": saved, "LocalPath": CHECKPOINTS},
+    }
+    request = fields.merged(ours, request)
+    _fit_times(request, table)
+    # Once before the data is read, which may take minutes.
+    fields.check({key: value for key, value in request.items() if key != "InputDataConfig"})
+
+    code = inputs.of_code(settings, places)
+    data = inputs.of_data(settings, places, session.client("s3"), uploader)
+    request = fields.merged({"InputDataConfig": [c.as_field() for c in data + code]}, request)
+    fields.check(request)
+    ours_by_name = {channel.name for channel in code}
+    local_files.write_job(_for_the_hook(settings, options, request, ours_by_name), run.scratch)
+    return Plan({key: v for key, v in request.items() if v not in ({}, [])}, bucket, data, code)
+
+
+def _of_settings(settings: Settings, region: str) -> Fields:
+    table = settings.sagemaker
+    resources = {"InstanceType": settings.instance_type, "InstanceCount": settings.instances}
+    kind = fields.at(table, "ResourceConfig.InstanceType", settings.instance_type)
+    for groups in ("InstanceGroups", "InstancePreferences"):  # AWS takes one or the other
+        if listed := fields.at(table, f"ResourceConfig.{groups}"):
+            resources, kind = {}, listed[0].get("InstanceType", kind)
+    given = fields.at(table, "AlgorithmSpecification.TrainingImage")
+    return {
+        "AlgorithmSpecification": {
+            "TrainingImage": given or image.address(settings, region, kind),
+            "TrainingInputMode": "File",
+            "ContainerEntrypoint": ["/bin/bash"],
+            "ContainerArguments": ["-c", COMMAND],
+        },
+        "ResourceConfig": resources,
+        "StoppingCondition": {"MaxRuntimeInSeconds": round(settings.max_hours * 3600)},
+        # For AWS's console, which takes no line break. The script gets the original.
+        "HyperParameters": {
+            name: re.sub(r"[\r\n]", " ", text) for name, text in settings.hyperparameters.items()
+        },
+        "Environment": description.environment(settings),
+        "Tags": [{"Key": key, "Value": value} for key, value in settings.tags.items()],
+        **({"RoleArn": settings.role} if settings.role else {}),
+    }
+
+
+def _fit_times(request: Fields, table: Fields) -> None:
+    """A spot job needs a longest wait, which counts the run too."""
+    times = request["StoppingCondition"]
+    if request.get("EnableManagedSpotTraining"):
+        times.setdefault("MaxWaitTimeInSeconds", times["MaxRuntimeInSeconds"])
+    if times.get("MaxWaitTimeInSeconds", float("inf")) < times["MaxRuntimeInSeconds"]:
+        if fields.at(table, "StoppingCondition.MaxRuntimeInSeconds"):
+            raise UsageError(
+                "tfsm.toml: [sagemaker]: MaxWaitTimeInSeconds counts the run too. Raise it to "
+                "MaxRuntimeInSeconds at least."
+            )
+        times["MaxRuntimeInSeconds"] = times["MaxWaitTimeInSeconds"]
+
+
+def _for_the_hook(settings: Settings, options: Options, request: Fields, ours: set[str]) -> Job:
+    """The script also gets what only [sagemaker] or the SDK's configuration has."""
+    values = dict(settings.hyperparameters)
+    values |= {name: v for name, v in request["HyperParameters"].items() if name not in values}
+    names = [c["ChannelName"] for c in request["InputDataConfig"] if c["ChannelName"] not in ours]
+    return replace(
+        description.describe(replace(settings, hyperparameters=values), options),
+        channels={name: f"{DATA}/{name}" for name in names},
+        environment=request["Environment"],
+        checkpoints=request["CheckpointConfig"]["LocalPath"],
+    )
+
+
+def to_show(request: Fields) -> str:
+    """As JSON, fit for a CI's log."""
+    values = request.get("HyperParameters", {})
+    hidden = {
+        "Environment": dict.fromkeys(request.get("Environment", {}), secrets.MASK),
+        "HyperParameters": dict.fromkeys(secrets.withheld(values), secrets.MASK),
+    }
+    return json.dumps(fields.merged(request, {k: v for k, v in hidden.items() if v}), indent=2)
