@@ -6,7 +6,7 @@ RUN := .venv/bin/python
 # Without -B, Python leaves caches in the template, and they are copied into projects.
 WITH_STAND_INS := PYTHONPATH="tests:$(TEMPLATE)" $(RUN) -B
 
-.PHONY: images demo test test-fast lint settings bench soak
+.PHONY: images demo test test-fast test-aws lint settings bench soak
 
 demo: .venv/ready
 	rm -rf $(DEMO)
@@ -37,6 +37,10 @@ test: .venv/ready
 
 test-fast: .venv/ready
 	$(RUN) -B -m pytest -n 2 -m "not slow" $(OPTIONS)
+
+# On your own AWS account, at your cost.
+test-aws: .venv/ready
+	$(WITH_STAND_INS) -m cloud.on_aws
 
 # Without --config, ruff would follow the generated project's settings, which skip tfsm/.
 lint: .venv/ready

@@ -36,14 +36,17 @@ def account(project, endpoint, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def tfsm(project, account, monkeypatch, capsys):
+def tfsm(project, account, monkeypatch, capsys, request):
     """Run a command in this process, which has the SDK imported once for all tests."""
     from tfsm.commands import cli
     from tfsm.common import interrupts
-    from tfsm.targets.cloud import watch
+    from tfsm.targets.cloud import local_files, watch
 
     monkeypatch.setattr(watch, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(interrupts, "install", lambda: None)
+    if "image" not in request.fixturenames:  # nothing will run the hook, and moto takes 3 s for it
+        project.write("../tool/hook/__main__.py", "")
+        monkeypatch.setattr(local_files, "PACKAGE", project.write("../tool/__init__.py", "").parent)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
     def run(*arguments, status=0, saying="", folder=project.folder):

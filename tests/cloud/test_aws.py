@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from cloud import on_aws
 from stand_ins.aws import KEYS, REGION
 from stand_ins.hook_run import EXAMPLES, SCRIPTS
 from stand_ins.launch import line_of
@@ -67,6 +68,12 @@ def test_nothing_is_spent_without_credentials_or_a_yes(project, account, tfsm, m
     project.env = {name: value for name, value in project.env.items() if name not in KEYS}
     [line] = project.tfsm("submit", "--yes").ends(2).output.splitlines()
     assert "no AWS credentials" in line and not account.buckets()
+
+
+def test_the_opt_in_test_refuses_to_run_in_ci(monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    with pytest.raises(SystemExit, match="never runs in CI"):
+        on_aws.main()
 
 
 def test_sigterm_reaches_the_script(project, submit, image, tmp_path):

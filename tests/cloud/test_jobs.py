@@ -14,7 +14,7 @@ TRACEBACK = 'Traceback\n  File "/opt/ml/input/data/code/mnist_tf2.py", line 3\nV
 
 @pytest.fixture
 def clone(project):
-    return shutil.copytree(project.folder, project / "../another name")
+    return shutil.copytree(project.folder, project.folder.with_name("another name"))
 
 
 def test_the_list_has_this_projects_jobs_from_any_clone(account, submit, tfsm, clone):

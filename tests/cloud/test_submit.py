@@ -24,7 +24,8 @@ def test_two_submits_in_one_second_share_only_their_data(project, account, submi
         assert json.loads(job.files("tfsm")["job.json"])["hyperparameters"]["rate"] == rate
         assert job["CheckpointConfig"]["S3Uri"].endswith(f"/{job.name}/checkpoints")
     assert first.channels["train"] == second.channels["train"]
-    assert "Uploading train (1 file, 8" in first.said and "train is already in S3" in second.said
+    assert re.search(r"Uploading train \(\d files, 8\d\dkB\)", first.said)
+    assert "train is already in S3" in second.said
     assert sum("mnist.npz" in key for _, key, _ in account.writes) == 1
 
 

@@ -55,6 +55,7 @@ class Account:
                     return new(handler, lambda: old(handler, *arguments))
 
                 monkeypatch.setattr(owner, name, answer, raising=False)
+                return new
 
             return install
 
@@ -116,7 +117,8 @@ class Account:
             result = "SimulatePrincipalPolicyResult"
             return f"<R><{result}><EvaluationResults>{members}</EvaluationResults></{result}></R>"
 
-        @wrap(S3Response, "_key_response_put")
+        @wrap(S3Response, "put_object")
+        @wrap(S3Response, "copy_object")
         def _(handler, original):
             kind = "copy" if "x-amz-copy-source" in handler.headers else "put"
             self.writes.append((kind, handler.path, dict(handler.headers)))

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import boto3
-from boto3.exceptions import Boto3Error
 from botocore import exceptions
 
 from tfsm.common import STATE, aws_errors, cache
@@ -28,7 +27,7 @@ def explained(action: str) -> Iterator[None]:
         raise UsageError(
             f"Cannot {action}: no AWS credentials. Run `aws configure` or `aws sso login`."
         ) from None
-    except (exceptions.BotoCoreError, exceptions.ClientError, Boto3Error) as error:
+    except aws_errors.ANY as error:
         raise TfsmError(
             f"Cannot {action}: {str(error).rstrip('.')}. {aws_errors.fix_for(error)}"
         ) from None

@@ -1,10 +1,13 @@
 """What to do about an error of AWS's."""
 
+from boto3.exceptions import Boto3Error
 from botocore import exceptions
+from botocore.parsers import ResponseParserError
 
 EXPIRED = ("ExpiredToken", "ExpiredTokenException", "RequestExpired", "TokenRefreshRequired")
 DENIED = ("AccessDenied", "AccessDeniedException", "403")
-ANY = (exceptions.BotoCoreError, exceptions.ClientError)
+# The last is for a proxy that answers with a page of its own.
+ANY = (exceptions.BotoCoreError, exceptions.ClientError, Boto3Error, ResponseParserError)
 
 
 def code(error: BaseException) -> str:
