@@ -75,6 +75,9 @@ def test_changed_data_gets_a_new_folder_and_only_the_change_is_sent(project, acc
     )
     sent = {key.rpartition("/")[2]: kind for kind, key, _ in account.writes}
     assert (sent["labels"], sent["mnist.npz"]) == ("put", "copy")
+    assert "Uploading train (1 file, 3.00B). The rest is already in S3." in second.said
+    account.s3.delete_object(Bucket=DEFAULT_BUCKET, Key=second.key_of("train", "mnist.npz"))
+    assert submit().files("train") == first.files("train") | {"labels": b"new"}  # no copy to make
 
     clone = shutil.copytree(project.folder, project / "../clone", ignore=lambda *_: [".tfsm"])
     assert "train is already in S3" in submit(folder=clone).said

@@ -189,6 +189,11 @@ class Job(dict):
         head, *names = json.loads(self.account.read(source["S3Uri"]))
         return {name: self.account.read(head["prefix"] + name) for name in names}
 
+    def key_of(self, channel, name):
+        return (
+            bucket_and_key(self.channels[channel]["DataSource"]["S3DataSource"]["S3Uri"])[1] + name
+        )
+
     def log(self, text, host="algo-1"):
         logs = self.account.logs
         stream = {"logGroupName": LOG_GROUP, "logStreamName": f"{self.name}/{host}-1700"}

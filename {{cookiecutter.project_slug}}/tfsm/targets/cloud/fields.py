@@ -21,13 +21,13 @@ KINDS: dict[str, tuple[Any, str]] = {
     "integer": (int, "a whole number"),
     "long": (int, "a whole number"),
 }
-# Where in tfsm.toml a part of the request comes from, as a rule.
+# Where in tfsm.toml a field comes from as a rule, by a pattern for its path.
 ORIGINS = {
     "HyperParameters": "[hyperparameters]",
     "Environment": "[environment]",
     "Tags": "[tags]",
-    "InputDataConfig": "[channels] and libraries, to which tfsm adds three",
-    "ResourceConfig.InstanceType": "instance_type",
+    "InputDataConfig$": "[channels] and libraries, to which tfsm adds three",
+    r"ResourceConfig\.InstanceType": "instance_type",
     "RoleArn": "role",
 }
 UPDATE = "If AWS has added it lately, upgrade boto3 in the project's environment."
@@ -67,7 +67,7 @@ def check_part(fields: Fields, origin: str) -> None:
 
 def check(request: Fields) -> None:
     for path, problem in _problems(request, model(), "", is_whole=True):
-        origin = next((o for start, o in ORIGINS.items() if path.startswith(start)), "[sagemaker]")
+        origin = next((o for start, o in ORIGINS.items() if re.match(start, path)), "[sagemaker]")
         raise UsageError(f"SageMaker would refuse the job: {path} {problem} See {origin}.")
 
 

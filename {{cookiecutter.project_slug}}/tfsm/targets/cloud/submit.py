@@ -13,7 +13,7 @@ from tfsm.project.schema import Settings
 from tfsm.targets.cloud import account, checkpoints, fields, request, results, watch
 from tfsm.targets.cloud.log_lines import Style
 from tfsm.targets.cloud.request import Plan
-from tfsm.targets.cloud.uploads import Uploader
+from tfsm.targets.cloud.uploads import SMALL, Uploader
 
 
 def run(settings: Settings, options: Options) -> int:
@@ -70,7 +70,7 @@ def _announce(plan: Plan, settings: Settings, session: Any, uploader: Uploader) 
         f"{field('AlgorithmSpecification.TrainingImage')}."
     )
     sizes = [f"{c.name} ({uploader.size(c.files.values())})" for c in plan.data if c.files]
-    code = uploader.size(file for channel in plan.code for file in channel.files.values())
+    code = _size_of_code(plan, uploader)
     say(f"For {plan.bucket.address()}: {', '.join([*sizes, f'the code with tfsm ({code})'])}.")
     if field("EnableNetworkIsolation") and requirements.FILE in plan.code[0].files:
         say(
@@ -80,23 +80,30 @@ def _announce(plan: Plan, settings: Settings, session: Any, uploader: Uploader) 
     account.warn_of_role(session, plan.request, plan.code[0].address)
 
 
+def _size_of_code(plan: Plan, uploader: Uploader) -> str:
+    return uploader.size(file for channel in plan.code for file in channel.files.values())
+
+
 def _upload(plan: Plan, resumed: dict[str, str], session: Any, uploader: Uploader) -> None:
     if plan.bucket.is_missing:
         account.create(session, plan.bucket)
+    options = plan.upload_options
     for channel in (channel for channel in plan.data if channel.files):
         missing = uploader.missing(channel.address, channel.files)
-        if missing:
-            say(f"Uploading {channel.name} ({uploader.size(missing.values())}).")
-            uploader.send(channel.address, missing, plan.upload_options, channel.name)
+        if new := uploader.reuse(channel.address, missing, options):
+            rest = " The rest is already in S3." * (len(new) < len(channel.files))
+            say(f"Uploading {channel.name} ({uploader.size(new.values())}).{rest}")
+            uploader.send(channel.address, new, options)
         else:
             say(f"The data of {channel.name} is already in S3.")
-    say("Uploading the code.")
+    say(f"Uploading the code ({_size_of_code(plan, uploader)}).")
     for channel in plan.code:
-        uploader.send(channel.address, channel.files, plan.upload_options, channel.name)
+        new = uploader.reuse(channel.address, channel.files, options, least=SMALL)
+        uploader.send(channel.address, new, options)
     if resumed:
         folder = plan.request["CheckpointConfig"]["S3Uri"]
         say(f"Copying the checkpoints to {folder}")
-        for error in uploader.copy(resumed, f"{folder}/", plan.upload_options).values():
+        for error in uploader.copy(resumed, f"{folder}/", options).values():
             raise error
 
 

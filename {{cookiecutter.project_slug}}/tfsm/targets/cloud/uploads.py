@@ -13,6 +13,7 @@ from typing import Any
 
 from boto3.s3.transfer import ProgressCallbackInvoker
 from s3transfer.manager import TransferManager
+from tqdm import tqdm
 
 from tfsm.common import STATE, aws, aws_errors, downloads
 from tfsm.common.errors import TfsmError
@@ -20,7 +21,7 @@ from tfsm.hook.shared.diagnostics import note, swallowed
 from tfsm.targets.cloud.local_files import Files
 
 MEMORY = Path(STATE, "uploads.json")
-WORTH_A_COPY = 2**16  # bytes. A smaller file is sent again as quickly as S3 copies it.
+SMALL = 2**16  # bytes: worth no progress bar, and in the code no copy either
 
 
 @dataclass
@@ -70,26 +71,33 @@ class Uploader:
             self._known(files[name]).address = address + name
         return missing
 
-    def send(self, address: str, files: Files, options: dict[str, str], label: str) -> None:
-        """A file that an earlier submit sent is copied within S3."""
-        bucket, prefix = aws.bucket_and_key(address)
-        wanted = {name: self._known(file) for name, file in files.items()}
+    def reuse(self, address: str, files: Files, options: dict[str, str], least: int = 0) -> Files:
+        """Have S3 copy what an earlier submit sent, from `least` bytes up. Give the other files."""
+        bucket, _ = aws.bucket_and_key(address)
         earlier = {
             name: known.address
-            for name, known in wanted.items()
-            if known.size >= WORTH_A_COPY and known.address.startswith(f"s3://{bucket}/")
+            for name, file in files.items()
+            if (known := self._known(file)).size >= least
+            and known.address.startswith(f"s3://{bucket}/")
         }
-        left = files.keys() - earlier.keys() | self.copy(earlier, address, options).keys()
-        size = sum(wanted[name].size for name in left)
-        with downloads.progress(size, desc=label, delay=0 if size > WORTH_A_COPY else 2) as bar:
+        copied = earlier.keys() - self.copy(earlier, address, options).keys()
+        for name in copied:
+            self._known(files[name]).address = address + name
+        return {name: file for name, file in files.items() if name not in copied}
+
+    def send(self, address: str, files: Files, options: dict[str, str]) -> None:
+        bucket, prefix = aws.bucket_and_key(address)
+        wanted = {name: self._known(file) for name, file in files.items()}
+        size = sum(known.size for known in wanted.values())
+        with downloads.progress(size, delay=0 if size > SMALL else 2) as bar:
             told = [ProgressCallbackInvoker(bar.update)]
             with TransferManager(self._s3) as manager:
                 for transfer in [
-                    manager.upload(str(files[name]), bucket, prefix + name, dict(options), told)
-                    for name in sorted(left)
+                    manager.upload(str(file), bucket, prefix + name, dict(options), told)
+                    for name, file in files.items()
                 ]:
                     transfer.result()
-        changed = [name for name in left if _stamp(files[name]) != wanted[name].stamp]
+        changed = [name for name in files if _stamp(files[name]) != wanted[name].stamp]
         for name in changed:  # or it would pass for the content that its folder is named after
             with swallowed("remove an upload", *aws_errors.ANY):
                 self._s3.delete_object(Bucket=bucket, Key=prefix + name)
@@ -109,7 +117,7 @@ class Uploader:
             for name, source in sources.items():
                 place = dict(zip(("Bucket", "Key"), aws.bucket_and_key(source), strict=True))
                 transfers[name] = manager.copy(place, bucket, prefix + name, dict(options))
-            for name, transfer in transfers.items():
+            for name, transfer in tqdm(transfers.items(), "Copying in S3", unit="file", delay=2):
                 try:
                     transfer.result()
                 except self._s3.exceptions.ClientError as error:
