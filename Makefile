@@ -6,7 +6,7 @@ RUN := .venv/bin/python
 # Without -B, Python leaves caches in the template, and they are copied into projects.
 WITH_STAND_INS := PYTHONPATH="tests:$(TEMPLATE)" $(RUN) -B
 
-.PHONY: images demo test test-fast test-aws lint settings bench soak
+.PHONY: images demo test test-all test-fast test-aws lint settings bench soak
 
 demo: .venv/ready
 	rm -rf $(DEMO)
@@ -33,6 +33,9 @@ images: .venv/ready
 
 # On two cores too: a container's test spends much of its time waiting.
 test: .venv/ready
+	$(RUN) -B -m pytest -n 3 -m "not extended" $(OPTIONS)
+
+test-all: .venv/ready
 	$(RUN) -B -m pytest -n 3 $(OPTIONS)
 
 test-fast: .venv/ready

@@ -1,6 +1,8 @@
 import io
 import os
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,8 +27,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
 def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("extended.txt").read_text(encoding="utf-8").splitlines()
+    patterns = [re.escape(line).replace(r"\*", ".*") for line in lines if line[:1].isalpha()]
+    extended = re.compile(f"tests/({'|'.join(patterns)})(@.*)?")
     for item in items:
+        if extended.fullmatch(item.nodeid):
+            item.add_marker(pytest.mark.extended)
         if "image" in item.fixturenames:
             item.add_marker(pytest.mark.docker)
             item.add_marker(pytest.mark.slow)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-PATIENCE = 60
+PATIENCE = 150  # three tests share two cores, and each may be importing TensorFlow twice
 
 
 def wait_until(condition, seconds=PATIENCE, explain=lambda: ""):

@@ -41,6 +41,9 @@ def test_it_adds_its_files_changes_none_and_a_second_run_does_nothing(team, gene
         "tfsm.toml",
         *(f".run/{n}.run.xml" for n in ("Debug Server", "Attach to debugpy")),
     }
+    own_name = f'job_prefix = "{team.folder.name}"'.encode()
+    assert own_name in after["tfsm.toml"]
+    after["tfsm.toml"] = after["tfsm.toml"].replace(own_name, b"")
     assert not any(re.search(rb"(?i)mnist|training\b", after[name]) for name in differing)
 
     loaded = settings.load(team.folder)
