@@ -9,11 +9,11 @@ from pathlib import Path
 from stand_ins.environments import REPOSITORY
 
 
-def check(folder, python=sys.executable, env=None):
+def check(folder, env=None):
     """Submit the project's sample, follow it and fetch its model. Each failure is an exception."""
 
     def tfsm(*arguments, **options):
-        command = [python, folder / "tfsm", *arguments]
+        command = [sys.executable, folder / "tfsm", *arguments]
         return subprocess.run(command, cwd=folder, env=env, check=True, text=True, **options)
 
     submit = ["submit", "--yes", "--no-wait", "--", "--epochs", "1"]

@@ -17,7 +17,7 @@ KEY = "arn:aws:kms:eu-west-1:123456789012:key/1234"
 
 
 def test_two_submits_in_one_second_share_only_their_data(project, account, submit, monkeypatch):
-    monkeypatch.setattr(runs, "_stamp", lambda _: "20260101-120000")
+    monkeypatch.setattr(runs, "stamp", lambda _: "20260101-120000")
     first, second = submit("--", "--rate", "1"), submit("--", "--rate", "2")
     assert re.fullmatch("mnist-debug-20260101-120000-[0-9a-f]{6}", first.name)
     for job, rate in ((first, "1"), (second, "2")):

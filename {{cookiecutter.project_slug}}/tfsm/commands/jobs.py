@@ -16,9 +16,8 @@ from tfsm.project import job_names, outputs, records, runs
 from tfsm.project import settings as settings_file
 from tfsm.project.records import CloudJob
 from tfsm.project.schema import Settings
-from tfsm.targets.cloud import artifacts, results, watch
+from tfsm.targets.cloud import account, artifacts, results, watch
 from tfsm.targets.cloud.log_lines import Style
-from tfsm.targets.cloud.submit import checked_session
 
 REASON_LENGTH = 200
 
@@ -26,7 +25,7 @@ REASON_LENGTH = 200
 def run(project: Path, action: str | None, name: str = "", verbose: bool = False) -> int:
     settings = settings_file.load(project, require_data=False)
     with aws.explained("list the jobs" if not action else f"reach the job {name}"):
-        session = checked_session(records.job_named(name, project, settings.region).region)
+        session = account.checked_session(records.job_named(name, project, settings.region).region)
         if not action:
             _list(settings, session)
             return 0
@@ -94,8 +93,8 @@ def _output(job: CloudJob, described: Any, project: Path) -> Path:
     if own := re.search(f"{outputs.NAME.pattern}$", job.name):
         name = own[0]
     else:
-        moment = described["CreationTime"].astimezone()
-        name = f"{moment:%Y%m%d-%H%M%S}-{hashlib.sha256(job.name.encode()).hexdigest()[:6]}"
+        moment = runs.stamp(described["CreationTime"].timestamp())
+        name = f"{moment}-{hashlib.sha256(job.name.encode()).hexdigest()[:6]}"
     output = records.output_of(job, project) or project / "output" / name
     (output / "model").mkdir(parents=True, exist_ok=True)
     (output / runs.LOG).touch()

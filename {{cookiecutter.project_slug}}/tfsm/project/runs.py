@@ -37,7 +37,7 @@ class Run:
     @classmethod
     def create(cls, project: Path, hidden: bool = False) -> "Run":
         """A hidden run's output folder gets its proper name when the run is closed."""
-        label = "spare" if hidden else _stamp(time.time())
+        label = "spare" if hidden else stamp(time.time())
         run = cls(project, f"tfsm-{label}-{secrets.token_hex(3)}")
         run.scratch.parent.mkdir(parents=True, exist_ok=True)
         run.lock.acquire()
@@ -101,7 +101,7 @@ class Run:
                     self._discard_output()
             elif self.output.name.startswith("."):
                 ended = (self.output / LOG).stat().st_mtime
-                name = f"{_stamp(ended)}-{self.name.rpartition('-')[2]}"
+                name = f"{stamp(ended)}-{self.name.rpartition('-')[2]}"
                 self.output = self.output.rename(self.output.with_name(name))
             if cleared:
                 with swallowed("remove a run's scratch folder", OSError):
@@ -142,5 +142,5 @@ def sweep(project: Path) -> int:
     return count
 
 
-def _stamp(moment: float) -> str:
+def stamp(moment: float) -> str:
     return time.strftime("%Y%m%d-%H%M%S", time.localtime(moment))

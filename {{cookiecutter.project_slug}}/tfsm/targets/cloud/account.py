@@ -1,8 +1,8 @@
-"""The bucket and the role. Nothing here needs a right beyond those that a submit needs anyway."""
+"""The session, the bucket and the role. None needs a right beyond those of a submit."""
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from botocore.config import Config
@@ -11,6 +11,7 @@ from tfsm.common import aws, aws_errors
 from tfsm.common.errors import UsageError
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import note, swallowed
+from tfsm.targets.cloud import artifacts
 from tfsm.targets.cloud.fields import Fields
 from tfsm.targets.cloud.sdk_config import SdkConfig
 from tfsm.targets.cloud.watch import LOG_GROUP
@@ -36,6 +37,14 @@ class Bucket:
         return {"ExpectedBucketOwner": self.owner} if self.owner else {}
 
 
+def checked_session(region: str) -> Any:
+    session = aws.session(region)
+    aws.require_credentials(session)
+    if not session.region_name:
+        raise UsageError("Cannot reach SageMaker: no AWS region. Set region in tfsm.toml.")
+    return session
+
+
 def name_and_prefix(setting: str) -> tuple[str, str]:
     name, prefix = aws.bucket_and_key(re.sub("(?i)^s3://", "", setting.strip()))
     return name, prefix.strip("/")
@@ -49,7 +58,7 @@ def bucket(session: Any, setting: str, config: SdkConfig) -> Bucket:
     if not name:
         owner = session.client("sts").get_caller_identity()["Account"]
         default = Bucket(f"sagemaker-{session.region_name}-{owner}", prefix, owner)
-        return Bucket(default.name, prefix, owner, _is_missing(session, default))
+        return replace(default, is_missing=_is_missing(session, default))
     if not BUCKET_NAME.fullmatch(name):
         raise UsageError(
             f"{name!r} is no name of a bucket, which has 3 to 63 lower-case letters, digits, "
@@ -99,11 +108,11 @@ def warn_of_role(session: Any, request: Fields, code: str) -> None:
         return
     role, name = request["RoleArn"], request["TrainingJobName"]
     _, partition, _, _, owner, _ = role.split(":", 5)
-    s3, output = f"arn:{partition}:s3:::", request["OutputDataConfig"]["S3OutputPath"].rstrip("/")
+    s3, model = f"arn:{partition}:s3:::", artifacts.address_of(request, artifacts.MODEL)
     group = f"arn:{partition}:logs:{session.region_name}:{owner}:log-group:{LOG_GROUP}"
     needs = {
         f"{s3}{code.removeprefix('s3://')}file": ["s3:GetObject"],
-        f"{s3}{output.removeprefix('s3://')}/{name}/output/model.tar.gz": ["s3:PutObject"],
+        f"{s3}{model.removeprefix('s3://')}": ["s3:PutObject"],
         f"{group}:log-stream:{name}/algo-1": ["logs:CreateLogStream", "logs:PutLogEvents"],
         **({"*": FOR_A_VPC} if "VpcConfig" in request else {}),
     }

@@ -31,9 +31,8 @@ class Channel:
             "S3Uri": self.address + MANIFEST * self.is_manifest,
             "S3DataDistributionType": "FullyReplicated",
         }
-        mode = "File" if self.is_manifest else self.mode  # FastFile takes no manifest
         described = {"ChannelName": self.name, "DataSource": {"S3DataSource": source}}
-        return described | ({"InputMode": mode} if mode else {})
+        return described | ({"InputMode": self.mode} if self.mode else {})
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,14 @@ class Places:
     data: str  # the one for the data of all jobs
     scratch: Path
 
+    def of_input(self, channel: str) -> str:
+        return f"{self.job}/input/{channel}/"
+
 
 def of_code(settings: Settings, places: Places) -> list[Channel]:
     files = local_files.of_code(settings, places.scratch)
     files |= local_files.of_tool(settings, places.scratch)
-    return [Channel(name, f"{places.job}/input/{name}/", files[name], "File") for name in files]
+    return [Channel(name, places.of_input(name), files[name], "File") for name in files]
 
 
 def of_data(settings: Settings, places: Places, s3: Any, uploader: Uploader) -> list[Channel]:
@@ -107,4 +109,5 @@ def _in_s3(name: str, address: str, mode: str, places: Places, s3: Any) -> Chann
     parent, _, file = address.rpartition("/")
     manifest = places.scratch / f"{name}.manifest"
     manifest.write_text(json.dumps([{"prefix": f"{parent}/"}, file]), encoding="utf-8")
-    return Channel(name, f"{places.job}/input/{name}/", {MANIFEST: manifest}, is_manifest=True)
+    # FastFile takes no manifest.
+    return Channel(name, places.of_input(name), {MANIFEST: manifest}, "File", is_manifest=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tfsm.common import archives, aws, cache, downloads
+from tfsm.common import archives, aws, aws_errors, cache, downloads
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.shared import findings, record
 from tfsm.hook.shared.options import Options
@@ -25,7 +25,7 @@ def describe(job: CloudJob) -> Any:
         try:
             return sagemaker.describe_training_job(TrainingJobName=job.name)
         except sagemaker.exceptions.ClientError as error:
-            if error.response["Error"]["Code"] not in ("ValidationException", "ResourceNotFound"):
+            if aws_errors.code(error) not in ("ValidationException", "ResourceNotFound"):
                 raise
     raise UsageError(
         f"There is no such job in {sagemaker.meta.region_name}: {job.name}. Check the name with "

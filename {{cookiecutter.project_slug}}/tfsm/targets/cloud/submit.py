@@ -5,7 +5,7 @@ import logging
 from typing import Any
 
 from tfsm.common import aws, aws_errors, interrupts
-from tfsm.common.errors import TfsmError, UsageError
+from tfsm.common.errors import TfsmError
 from tfsm.hook.shared.console import confirm, say
 from tfsm.hook.shared.options import Options
 from tfsm.project import records, requirements, runs
@@ -21,7 +21,7 @@ def run(settings: Settings, options: Options) -> int:
         if not options.verbose:
             logging.disable(logging.CRITICAL)
         with aws.explained("submit the job"):
-            session = checked_session(settings.region)
+            session = account.checked_session(settings.region)
             s3 = session.client("s3")
             uploader = Uploader(s3, settings.project, run.scratch)
             resumed = checkpoints.of_job(options.resume, settings, s3) if options.resume else {}
@@ -47,14 +47,6 @@ def run(settings: Settings, options: Options) -> int:
         at_end = functools.partial(results.fetch_findings, job, run, options)
         style = Style.of(settings, options.verbose)
         return watch.follow(session, job.name, run.output, at_end, style)
-
-
-def checked_session(region: str) -> Any:
-    session = aws.session(region)
-    aws.require_credentials(session)
-    if not session.region_name:
-        raise UsageError("Cannot reach SageMaker: no AWS region. Set region in tfsm.toml.")
-    return session
 
 
 def _announce(plan: Plan, settings: Settings, session: Any, uploader: Uploader) -> None:
