@@ -37,6 +37,7 @@ def test_submit_uploads_streams_and_fetches(project, account, image, tmp_path):
     tag = "2.21.0-gpu-py312-cu129-amzn2023-sagemaker"
     uri = f"763104351884.dkr.ecr.{REGION}.amazonaws.com/tensorflow-training:{tag}"
     assert job["AlgorithmSpecification"]["TrainingImage"] == uri
+    assert job["ResourceConfig"]["InstanceCount"] == 2
     container = job.start(tmp_path / "ml", image).ends(0)
     first, reported = container.output.splitlines()
     assert first == "tfsm: Starting mnist_tf2.py." and "nowhere" not in reported

@@ -34,7 +34,9 @@ def test_the_list_has_this_projects_jobs_from_any_clone(account, submit, tfsm, c
     assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d 0:00:\d\d", " ".join(rows[1][2:4]))
 
 
-def test_stop_follow_and_fetch_from_another_clone(project, account, submit, tfsm, clone):
+def test_stop_follow_and_fetch_from_another_clone(
+    project, account, submit, tfsm, clone, monkeypatch
+):
     job = submit()
     tfsm("jobs", "fetch", job.name, folder=clone, status=1, saying="is still running")
     tfsm("jobs", "stop", job.name, folder=clone, saying=f"tfsm jobs logs {job.name}")
@@ -42,7 +44,8 @@ def test_stop_follow_and_fetch_from_another_clone(project, account, submit, tfsm
     job.log(TRACEBACK)
     job.save("model", {"1/saved_model.pb": b"m", "latest": "1", "best": "/opt/ml/checkpoints/3"})
     job.save("output", {"plot.png": b"p"})
-    job.end_soon("Stopped")
+    to_end = watch.to_end  # the job ends only once the command has found it running
+    monkeypatch.setattr(watch, "to_end", lambda *given: job.end("Stopped") or to_end(*given))
     run = tfsm("jobs", "logs", job.name, folder=clone, saying="ended as Stopped.")
     assert run.out == TRACEBACK.replace("/opt/ml/input/data/code", str(clone / "training"))
     assert "leads outside the model or is no file: best. The whole model is in" in run.said

@@ -230,7 +230,8 @@ def test_what_aws_would_refuse_is_refused_before_any_upload(project, account, tf
         ('image = "sagemaker"', 'image = "slim"', "docker push ACCOUNT.dkr.ecr"),
     ]:
         project.write("tfsm.toml", original.replace(old, new))
-        tfsm("submit", "--yes", status=2, saying=message)
+        said = tfsm("submit", "--yes", status=2, saying=message).said
+        assert len(said.splitlines()) == 1 or "docker push" in message
     assert not account.buckets() and not project.outputs()
 
 

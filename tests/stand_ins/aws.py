@@ -3,7 +3,6 @@
 import io
 import json
 import tarfile
-import threading
 import time
 import uuid
 
@@ -219,9 +218,6 @@ class Job(dict):
     def end(self, status="Completed", **more):
         state = {"TrainingJobStatus": status, "SecondaryStatus": status}
         self.account.states[self.name] = state | more
-
-    def end_soon(self, status, **more):
-        threading.Timer(1, lambda: self.end(status, **more)).start()
 
     def start(self, folder, image):
         """Fetch the channels, and run the entry point on them in a real container, as algo-2."""
