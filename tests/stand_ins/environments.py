@@ -17,7 +17,7 @@ TENSORFLOW = "tensorflow-cpu" if platform.machine() in ("x86_64", "AMD64") else 
 VERSIONS = {
     "2.15": ("3.9", [f"{TENSORFLOW}==2.15.1", "setuptools<80"]),
     "2.21": ("3.12", ["--override", "-", f"{TENSORFLOW}~=2.21.0", "tf-keras~=2.21.0"]),
-    "newest": (None, [TENSORFLOW]),
+    "newest": (None, [TENSORFLOW, "numpy<2.6"]),
 }
 SDK = "sagemaker-train"
 

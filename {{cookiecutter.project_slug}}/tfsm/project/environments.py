@@ -23,6 +23,7 @@ ALWAYS = [
     "boto3>=1.28",
     "filelock>=3.12",
     "matplotlib>=3.7",
+    "numpy<2.6",  # TensorFlow cannot be imported with a later one
     "packaging>=23",
     "pip>=23",
     "platformdirs>=4",

@@ -7,5 +7,5 @@ ARG PIP_INDEX_URL PIP_EXTRA_INDEX_URL PIP_TRUSTED_HOST
 ARG GPU
 RUN if [ -n "$GPU" ]; then package='tensorflow[and-cuda]'; \
     elif [ "$(uname -m)" = x86_64 ]; then package=tensorflow-cpu; else package=tensorflow; fi \
-    && python3 -m pip install --no-cache-dir "$package~=2.21.0" \
+    && python3 -m pip install --no-cache-dir "$package~=2.21.0" "numpy<2.6" \
     boto3 h5py matplotlib pandas pillow pyyaml scikit-learn scipy tqdm
