@@ -6,7 +6,7 @@ RUN := .venv/bin/python
 # Without -B, Python leaves caches in the template, and they are copied into projects.
 WITH_STAND_INS := PYTHONPATH="tests:$(TEMPLATE)" $(RUN) -B
 
-.PHONY: images demo test test-all test-fast test-aws lint settings bench soak
+.PHONY: images demo test test-all test-fast test-vscode test-aws lint locks settings bench soak
 
 demo: .venv/ready
 	rm -rf $(DEMO)
@@ -41,6 +41,12 @@ test-all: .venv/ready
 test-fast: .venv/ready
 	$(RUN) -B -m pytest -n 2 -m "not slow" $(OPTIONS)
 
+# `make test` has the same walk, on conda-forge's older extension.
+EXTENSIONS ?= $(HOME)/.vscode/extensions
+test-vscode: .venv/ready
+	@ls -d "$(EXTENSIONS)"/ms-python.python-* "$(EXTENSIONS)"/ms-python.debugpy-*
+	TFSM_TEST_EXTENSIONS="$(EXTENSIONS)" $(RUN) -B -m pytest tests/vscode $(OPTIONS)
+
 # On your own AWS account, at your cost.
 test-aws: .venv/ready
 	$(WITH_STAND_INS) -m cloud.on_aws
@@ -61,8 +67,11 @@ bench: .venv/ready
 soak: .venv/ready
 	$(WITH_STAND_INS) -m benchmarks.soak
 
-.venv/ready: requirements-dev.txt $(TEMPLATE)/pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(RUN) -m pip install --quiet --disable-pip-version-check uv
-	$(RUN) tests/stand_ins/environments.py
+locks: .venv/ready
+	$(WITH_STAND_INS) -m locks.renew
+
+.venv/ready: tests/locks/development.txt
+	$(PYTHON) -m venv --clear .venv
+	$(RUN) -m pip install --quiet --disable-pip-version-check --constraint $< uv
+	$(RUN) -m uv pip install --quiet --compile-bytecode --no-deps --requirements $<
 	touch $@

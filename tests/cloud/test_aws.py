@@ -6,11 +6,13 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from cloud import on_aws
 from stand_ins.aws import KEYS, REGION
+from stand_ins.environments import SHIPPED, make_environment
 from stand_ins.hook_run import EXAMPLES, SCRIPTS
 from stand_ins.launch import line_of
 
@@ -20,7 +22,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("aws")]
 def test_submit_uploads_streams_and_fetches(project, account, image, tmp_path):
     saves = "\nopen(os.environ['SM_MODEL_DIR'] + '/weights', 'w').close()"
     report = (SCRIPTS / "report.py").read_text().replace('"MY_", ', "")
-    project.use_script(f"import shared, tfsm.hook.console\n{report}{saves}\nos.environ['MY_PLACE']")
+    project.use_script(
+        f"import shared, tfsm.hook.shared.console\n{report}{saves}\nos.environ['MY_PLACE']"
+    )
     project.write("../shared/__init__.py", "")
     project.set(libraries='["../shared"]', train='"data"\nmy-test = "data"')
     project.edit("tfsm.toml", "[environment]", '[environment]\nMY_PLACE = "nowhere"')
@@ -51,6 +55,14 @@ def test_submit_uploads_streams_and_fetches(project, account, image, tmp_path):
     assert run.ends(0, "100%|").output.count("[algo-2] Report: ") == 1
     assert "sagemaker.config" not in run.output
     assert (project.outputs()[0] / "model/weights").exists()
+
+
+def test_submit_needs_no_package_beyond_the_locks(project, account, tmp_path):
+    locks = [f"-r{SHIPPED / name}.txt" for name in ("tool", "sdk", "starter")]
+    project.python = make_environment(tmp_path / "locked", sys.executable, "--no-deps", *locks)
+    project.use_script("")
+    run = project.tfsm("submit", "--yes", "--no-wait").ends(0, "Started the job")
+    assert account.latest().name in run.output and "Installing" not in run.output
 
 
 def test_ctrl_c_says_how_to_stop_the_job_and_how_to_come_back(project, account):

@@ -48,6 +48,8 @@ def test_first_click_on_a_fresh_project(template, image, tmp_path):
 
     click.ends(0, "Installing the project's dependencies into .venv")
     assert "Traceback" not in click.output, click.output
+    size = sum(file.lstat().st_size for file in folder.glob(".venv/lib/**/*"))
+    assert size * 1.4 < 450e6  # the tests install no bytecode, which adds 40%
     assert sum(line.startswith("tfsm:") for line in click.output.splitlines()) <= 10
     [output] = project.outputs()
     assert "Test accuracy: 0.9" in (output / "log.txt").read_text()
@@ -58,6 +60,7 @@ def test_first_click_on_a_fresh_project(template, image, tmp_path):
     tests = subprocess.run([project.python, "-m", "pytest"], cwd=folder, capture_output=True)
     assert b"3 passed" in tests.stdout
     doctor = project.click_run("Doctor").ends(1, f"Port {project.port} is in use")
+    assert "ok  TensorFlow  TensorFlow 2.21.0 with NumPy 2." in doctor.output
     assert "Installing" not in doctor.output
     click.close()
     project.click_run("Doctor").ends(0, "ok  Mappings")
@@ -76,7 +79,9 @@ def test_each_ide_branch_stops_in_the_container(docked, build):
 
 
 def test_an_image_with_the_oldest_python(docked):
-    docked.use_script("import sys\nfrom tfsm.hook.console import say\nsay('Trained')  # here")
+    docked.use_script(
+        "import sys\nfrom tfsm.hook.shared.console import say\nsay('Trained')  # here"
+    )
     run = docked.debug("--image", images.OLDEST_PYTHON, breakpoints=[(SCRIPT, "# here")])
     assert [stop.evaluate("sys.version_info[:2]") for stop in run.stops()] == ["(3, 9)"]
     run.ends(0, "tfsm: Trained")

@@ -35,6 +35,7 @@ def test_compose_as_a_plug_in(docked, tmp_path):
         docked.env["DOCKER_CONFIG"] = str(tmp_path / "docker")
     docked.use_script("print('Trained')")
     docked.tfsm("train").ends(0, "Trained")
+    docked.write("training/requirements.txt", "numpy")  # or else doctor imports TensorFlow
     docked.tfsm("doctor").ends(0, "docker compose, version")
 
 

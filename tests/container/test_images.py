@@ -76,6 +76,25 @@ def test_no_tensorflow_in_the_image(docked):
     docked.tfsm("doctor").ends(1, "has no TensorFlow")
 
 
+def test_a_tensorflow_that_cannot_be_imported(docked):
+    dockerfile(docked, "RUN echo 'import gone' > /opt/tensorflow.py", "ENV PYTHONPATH=/opt")
+    docked.use_script("import tensorflow")
+    cause = "(ModuleNotFoundError: No module named 'gone')"
+    assert f"{cause}. `pip check`" in docked.tfsm("train").ends(1).output.splitlines()[-1]
+    assert cause in docked.tfsm("doctor").ends(1, "FIX TensorFlow").output
+
+
+def test_a_numpy_that_is_too_new_for_it(docked):
+    docked.use_script("import tensorflow")
+    docked.write("training/requirements.txt", "numpy==2.6.0")
+    docked.tfsm("doctor").ends(0, "ok  TensorFlow  not tried")
+    broken = "TensorFlow 2.21.0 cannot be imported with NumPy 2.6.0 on Python 3.12"
+    last = docked.tfsm("train").ends(1).output.splitlines()[-1]
+    assert last.startswith(f"tfsm: {broken}") and "Put numpy<2.6 in" in last
+    docked.tfsm("doctor").ends(1, f"FIX TensorFlow  {broken}")
+    docked.tfsm("clean", "--yes").ends(0)
+
+
 def test_no_bash_in_the_image(docked):
     dockerfile(docked, "RUN rm /bin/bash")
     docked.tfsm("train").ends(1, "has no bash")

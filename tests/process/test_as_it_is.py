@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from stand_ins.environments import SDK, python_with
+from stand_ins.environments import python_with
 
 pytestmark = pytest.mark.slow
 SHOWS = "import json, os, sys\nprint('RESULT', json.dumps([{}]))\n"
@@ -95,9 +95,6 @@ def test_files_written_into_the_source_folder_are_named(project):
 
 def test_a_script_for_keras_2_is_told_of_the_setting_and_runs_with_it(project):
     project.python = python_with("2.21")
-    project.write(
-        "pyproject.toml", re.sub(f'"{SDK}.*', "", (project / "pyproject.toml").read_text())
-    )
     project.use_script(SAVES)
     said = project.tfsm("train", "--target", "process").ends(1).output
     assert said.index("keras2 = true") < said.index("Traceback") < said.rindex("keras2 = true")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from stand_ins.environments import SDK, python_with
+from stand_ins.environments import python_with
 from stand_ins.hook_run import EXAMPLES, SCRIPTS
 from stand_ins.scripts import (
     ENDING,
@@ -30,9 +30,6 @@ def project(project, request):
     """From 3.12 on, pydevd traces in another way."""
     if request.param == "python-3.12":
         project.python = python_with("2.21")
-        # Large, and of no use to this target.
-        text = (project / "pyproject.toml").read_text()
-        project.write("pyproject.toml", re.sub(f'"{SDK}.*', "", text))
     yield project
     assert not (project / ".venv").exists()  # it has not moved on to another Python
 

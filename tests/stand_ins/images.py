@@ -17,7 +17,8 @@ DOCKERFILE = TEMPLATE / "tfsm/project/slim/Dockerfile"
 NO_PYTHON = "tfsm-test-debian"
 NO_TENSORFLOW = "tfsm-test-python"
 OLDEST_PYTHON = "tfsm-test-python-3.9"
-TENSORFLOW = "tfsm-test:" + hashlib.sha256(DOCKERFILE.read_bytes()).hexdigest()[:12]
+RECIPE = b"".join(file.read_bytes() for file in sorted(DOCKERFILE.parent.iterdir()))
+TENSORFLOW = "tfsm-test:" + hashlib.sha256(RECIPE).hexdigest()[:12]
 
 
 def build_all():

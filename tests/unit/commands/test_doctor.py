@@ -16,6 +16,7 @@ def test_an_old_pulled_image_is_named(project, monkeypatch, capsys, image, days,
     monkeypatch.setattr(checks, "compose", lambda: checks.Check("Compose", ""))
     monkeypatch.setattr(images, "inspect", lambda name: images.Image(name, "1", "amd64", "", day))
     monkeypatch.setattr(images, "defect", lambda *_, **__: "")
+    monkeypatch.setattr(images, "try_import", lambda _: (True, ""))
     project.set(image=f'"{image}"')
     assert doctor.run(project.folder) == 0
     assert (f"It is old, from {day}: `docker pull public" in capsys.readouterr().out) == is_named

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomli
 
-from stand_ins.environments import BIN, project_dependencies, python_with
+from stand_ins.environments import BIN, python_with
 from stand_ins.launch import Launch
 from tfsm.project import environments
 
@@ -47,6 +48,7 @@ def test_an_unsupported_python_gets_one_line(project):
 
 
 def test_a_generated_pyproject_lists_what_the_tool_declares(generated):
-    assert set(project_dependencies()) == {*environments.ALWAYS, *environments.SDK, "pytest>=8"}
-    text = (generated / "pyproject.toml").read_text()
-    assert all(f'{name} = ["{line}"]' in text for name, line in environments.EXTRAS.items())
+    table = tomli.loads((generated / "pyproject.toml").read_text())["project"]
+    assert set(table["dependencies"]) == {*environments.ALWAYS, *environments.SDK, "pytest>=8"}
+    extras = {"process": environments.PROCESS, "tensorboard": environments.TENSORBOARD}
+    assert table["optional-dependencies"] == extras

@@ -10,10 +10,12 @@ def test_the_image_follows_the_architecture_and_gpu(project):
 
 
 def test_slim_is_built_for_the_gpu_and_a_teams_docker_folder_is_left_alone(project, monkeypatch):
-    built = []
+    built, image = [], images.Image("built", "1", "amd64", "")
     monkeypatch.setattr(images, "inspect", lambda _: None)
-    monkeypatch.setattr(images, "build", lambda *given: built.append(given))
+    monkeypatch.setattr(images, "build", lambda *given: built.append(given) or image)
     assert (project / "docker/Dockerfile").read_bytes() == training_image.SLIM.read_bytes()
+    slim = training_image.built_name(project / "docker/Dockerfile", False)
+    assert slim == training_image.built_name(training_image.SLIM, False)  # so projects share it
     (project / "pyproject.toml").unlink()
     for gpu in (False, True):
         loaded = settings.load(project.folder, {"gpu": gpu, "image": "slim"})

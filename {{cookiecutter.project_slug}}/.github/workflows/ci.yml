@@ -13,7 +13,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install -e ".[process]" ruff
-      - run: ruff check .
-      - run: pytest
-      - run: tfsm train --target process --check -- --epochs 1
+      # This also fills .venv, with the versions that tfsm/ has locked.
+      - run: python tfsm train --target process --check -- --epochs 1
+      - run: .venv/bin/python -m pytest
+      - run: .venv/bin/python -m pip install --constraint tfsm/project/locks/lint.txt ruff
+      - run: .venv/bin/ruff check .

@@ -1,5 +1,6 @@
 """One line for each thing that a click on Debug needs, with the fix where it is missing."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
@@ -10,7 +11,7 @@ from tfsm.engine import checks, images
 from tfsm.engine.checks import Check
 from tfsm.ide import debugger, mappings, run_configs
 from tfsm.link import ports
-from tfsm.project import requirements, training_image
+from tfsm.project import requirements, script_packages, training_image
 from tfsm.project import settings as settings_file
 from tfsm.project.schema import Settings
 
@@ -33,6 +34,7 @@ def _all(settings: Settings) -> Iterator[Check]:
     yield engine
     yield checks.compose()
     yield _guarded("Image", lambda: _image(settings, engine))
+    yield _guarded("TensorFlow", lambda: _tensorflow(settings, engine))
     if settings.gpu:
         yield checks.nvidia()
     yield Check("Environment", f"Python {sys.version.split()[0]} in {sys.prefix}")
@@ -55,9 +57,7 @@ def _image(settings: Settings, engine: Check) -> tuple[str, str]:
     if engine.fix:
         return "It cannot be checked without Docker.", "Fix Docker first."
     choice = training_image.choose(settings, engine.value)
-    name = training_image.built_name(choice, settings.gpu) if isinstance(choice, Path) else choice
-    image = images.inspect(name)
-    if not image:
+    if not (image := _local_image(settings, choice)):
         verb = "builds" if isinstance(choice, Path) else "pulls"
         return f"the first run {verb} {choice}, for the {engine.value} architecture", ""
     listed = requirements.of(settings)
@@ -65,7 +65,35 @@ def _image(settings: Settings, engine: Check) -> tuple[str, str]:
         raise TfsmError(defect)
     emulated = "" if image.architecture == engine.value else ", emulated and so slow"
     age = "" if isinstance(choice, Path) else _age(image)
-    return f"{name}, for the {image.architecture} architecture{emulated}{age}", ""
+    return f"{image.name}, for the {image.architecture} architecture{emulated}{age}", ""
+
+
+def _local_image(settings: Settings, choice: str | Path) -> images.Image | None:
+    is_built = isinstance(choice, Path)
+    name = training_image.built_name(Path(choice), settings.gpu) if is_built else str(choice)
+    return images.inspect(name)
+
+
+def _tensorflow(settings: Settings, engine: Check) -> tuple[str, str]:
+    """Import it where the script will run."""
+    if settings.target == "process":
+        python = script_packages.python_for(settings)
+        if not python:
+            return "not tried: the next run first installs it, or the script's packages", ""
+        place, (works, line) = str(python), script_packages.try_import(python)
+    elif engine.fix:
+        return "It cannot be tried without Docker.", "Fix Docker first."
+    else:
+        base = _local_image(settings, training_image.choose(settings, engine.value))
+        image = base and images.inspect(training_image.name_with_requirements(settings, base))
+        if not (image or re.search("(?i)tensorflow|numpy", str(requirements.of(settings)))):
+            image = base  # the packages that are still to come are unlikely to change its answer
+        if not image:
+            return "not tried: the next run first gets the image, or adds packages to it", ""
+        place, (works, line) = image.name, images.try_import(image)
+    if not works:
+        raise TfsmError(line.replace(". ", f", in {place}. ", 1))
+    return f"{line}, in {place}", ""
 
 
 def _age(image: images.Image) -> str:

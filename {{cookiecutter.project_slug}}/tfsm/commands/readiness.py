@@ -19,4 +19,4 @@ def ensure(project: Path, flags: Mapping[str, Any]) -> None:
     diagnostics.write_to(project / STATE / diagnostics.FILE)
     for_script = early.runs_here(project, flags)
     with pausing.untraced():  # the IDE's debugger would double the time of this check
-        bootstrap.ensure_dependencies(project, lambda: debug.warn(project, flags), for_script)
+        bootstrap.ensure_dependencies(project, for_script, lambda: debug.warn(project, flags))

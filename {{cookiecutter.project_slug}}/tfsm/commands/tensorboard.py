@@ -11,7 +11,7 @@ from tfsm.common import not_pydevd
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.job import DUMP_FOLDER
-from tfsm.project import bootstrap
+from tfsm.project import script_packages
 from tfsm.project.outputs import finished
 
 
@@ -27,8 +27,7 @@ def show(project: Path, port: int, browser: bool) -> int:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError):
         raise UsageError(f"Port {port} cannot be used. Choose another with --port.") from None
-    bootstrap.ensure_extra(project, "tensorboard")
-    bootstrap.ensure_extra(project, "process")  # Debugger V2 reads its files with TensorFlow
+    script_packages.ensure_tensorboard(project)
 
     # TensorBoard would expand a $ in a path, so it is started inside the folder.
     options = ["--logdir=.", "--host=127.0.0.1", f"--port={port}", "--load_fast=false"]

@@ -13,6 +13,7 @@ from tfsm.common import STATE, pip_config
 from tfsm.common.errors import TfsmError
 from tfsm.common.text import read_text
 from tfsm.engine import docker, index_password
+from tfsm.hook.shared import tensorflows, timeouts
 from tfsm.hook.shared.console import say
 
 PRIVATE_ECR = re.compile(r"(?P<account>\d{12})\.dkr\.ecr\.(?P<region>[a-z0-9-]+)\.[a-z.]+(?=/)")
@@ -108,6 +109,19 @@ def log_in(registry: str, region: str) -> None:
     ok, error = docker.capture(*command, stdin=password)
     if not ok:
         raise TfsmError(f"Could not log in to {registry}: {error}. Check your access to ECR.")
+
+
+def try_import(image: Image) -> tuple[bool, str]:
+    """Of TensorFlow. Give success, and the line that says how it went."""
+    shell = 'python3 - 2>/dev/null; echo "$?"'
+    command = ("docker", "run", "--rm", "-i", "--network=none", "--entrypoint=/bin/bash", image.id)
+    probe = read_text(Path(tensorflows.__file__))
+    ok, text = docker.capture(*command, "-c", shell, stdin=probe, timeout=timeouts.seconds("start"))
+    if not ok:
+        return False, f"TensorFlow could not be tried in {image.name} ({text}). Restart Docker."
+    *lines, status = text.splitlines()
+    crashed = f"Importing TensorFlow ends Python with status {status}. Use a native image."
+    return status == "0", (lines or [crashed])[-1]
 
 
 def defect(image: Image, also_tensorflow: bool = False) -> str:

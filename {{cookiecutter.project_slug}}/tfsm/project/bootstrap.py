@@ -1,4 +1,4 @@
-"""Make sure that what a command needs is installed, using the standard library alone.
+"""Make sure that the tool's own packages are installed, using the standard library alone.
 
 An environment that already has everything is used as it is. Otherwise the command continues
 in the tool's own environment, the only one that is ever installed into.
@@ -6,26 +6,18 @@ in the tool's own environment, the only one that is ever installed into.
 
 from __future__ import annotations
 
-import hashlib
-import importlib
-import importlib.metadata
 import importlib.util
-import re
-import shutil
-import subprocess
+import os
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from tfsm.common import not_pydevd
-from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.shared import keras2
+from tfsm.common.errors import UsageError
+from tfsm.hook.shared import tensorflows
 from tfsm.hook.shared.console import say
-from tfsm.project import environments
+from tfsm.project import environments, packages
 from tfsm.project.environments import PYTHONS, Environment
-
-EXTRA_MODULES = {"process": "tensorflow", "tensorboard": "tensorboard"}
 
 
 class Restart(Exception):
@@ -38,109 +30,55 @@ class Restart(Exception):
 
 
 def ensure_dependencies(
-    project: Path, first: Callable[[], None] = lambda: None, for_script: bool = False
+    project: Path, for_script: bool, first: Callable[[], None] = lambda: None
 ) -> None:
     """`first` is called before any install, under the Python that the command stays with."""
     environment = environments.of(project, for_script)
-    if is_unfit := sys.version_info[:2] not in PYTHONS or unmet_dependencies(project, for_script):
-        _move_into(environment)
+    if not (is_fit := _is_fit(environment, for_script)):
+        move_into(environment)
     first()
-    if is_unfit and environments.is_generated(project):
-        wanted = ["-e", str(project), *environment.packages]
-        _install(environment, "the project's dependencies", wanted)
-    elif is_unfit:
-        _install(environment, "the tool's dependencies", environment.packages)
-
-
-def ensure_extra(project: Path, extra: str) -> None:
-    """Any version will do, and any distribution: tensorflow-cpu serves as tensorflow."""
-    if importlib.util.find_spec(EXTRA_MODULES[extra]) is None:
-        is_generated = environments.is_generated(project)  # its user may have chosen the version
-        wanted = ["-e", f"{project}[{extra}]"] if is_generated else [environments.EXTRAS[extra]]
-        _install(environments.of(project, for_script=True), EXTRA_MODULES[extra], wanted)
-
-
-def ensure_keras2(project: Path) -> None:
-    if wanted := keras2.requirement():
-        _install(environments.of(project, for_script=True), "tf-keras", ["--no-deps", wanted])
-
-
-def ensure_requirements(project: Path, file: Path, lines: list[str]) -> None:
-    """Paths, URLs and options cannot be checked, so a stamp records that they were installed."""
-    digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()
-    stamp = Path(sys.prefix, f"tfsm-requirements-{digest[:16]}")
-    if all(_is_met(line, unknown=stamp.exists()) for line in lines):
+    if is_fit or _is_fit(environment, for_script):
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        listed = Path(scratch, "requirements.txt")
-        listed.write_text("\n".join(_anchored(n, file.parent) for n in lines), encoding="utf-8")
-        environment = environments.of(project, for_script=True)
-        _install(environment, f"the packages of {file.name}", ["-r", str(listed)], file.parent)
-    stamp.touch()
+    lacks_ours = not _has(environment.packages)
+    is_generated = environments.is_generated(project)
+    what = f"the {'project' if is_generated else 'tool'}'s dependencies"
+    announce(what, environment)
+    pins = packages.pins("tool", *["sdk"] * (not for_script), *["starter"] * is_generated)
+    moves_none = not lacks_ours or tensorflows.is_present()  # it may need the versions there are
+    packages.install_pins(what, packages.missing(pins) if moves_none else pins)
+    wanted = [*environment.packages, *declared(project, for_script)]
+    packages.install(what, [line for line in wanted if "[" in line or not packages.is_met(line)])
+    if is_generated and lacks_ours:
+        _install_command(project, what)
 
 
-def unmet_dependencies(project: Path, for_script: bool = False) -> list[str]:
-    for module in ("tomli", "packaging"):
-        if importlib.util.find_spec(module) is None:
-            return [module]
+def declared(project: Path, for_script: bool) -> list[str]:
+    """The dependencies in a generated project's pyproject.toml, which its user may have changed."""
+    if not environments.is_generated(project):
+        return []
+    lines = described(project)["project"]["dependencies"]
+    not_needed = set(map(packages.name_of, environments.SDK * for_script))
+    return [line for line in lines if packages.name_of(line) not in not_needed]
+
+
+def described(project: Path) -> dict[str, Any]:
     import tomli
 
-    lines = environments.of(project, for_script).packages
     try:
-        if environments.is_generated(project):
-            table = tomli.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
-            lines = lines + table["project"]["dependencies"]
+        table = tomli.loads((project / "pyproject.toml").read_text(encoding="utf-8-sig"))
+        table["project"]["dependencies"]
     except (ValueError, KeyError) as error:
         raise UsageError(
             f"pyproject.toml: cannot read [project] dependencies ({error}). Restore it from git."
         ) from None
-    return [line for line in dict.fromkeys(lines) if not _is_met(line)]
+    return table
 
 
-def installer(python: Path) -> list[str]:
-    if uv := shutil.which("uv"):
-        return [uv, "pip", "install", "--compile-bytecode", "--python", str(python)]
-    has_pip = python == Path(sys.executable) and importlib.util.find_spec("pip")
-    if not has_pip and subprocess.call(
-        not_pydevd.command("ensurepip", python=python), stdout=subprocess.DEVNULL
-    ):
-        raise TfsmError("This Python has no pip. Install python3-venv or uv, then try again.")
-    return not_pydevd.command("pip", "install", "--disable-pip-version-check", python=python)
-
-
-def _anchored(line: str, folder: Path) -> str:
-    """These two options name a path from the list's own folder."""
-    named = re.fullmatch(r"(-[cf]|--constraint|--find-links)[\s=]*(.+)", line)
-    is_local = named and (folder / named[2]).exists()
-    return f"{named[1]} {(folder / named[2]).as_uri()}" if named and is_local else line
-
-
-def _is_met(line: str, unknown: bool = False) -> bool:
-    from packaging.requirements import InvalidRequirement, Requirement
-
-    try:
-        requirement = Requirement(line)
-        if requirement.marker and not requirement.marker.evaluate():
-            return True
-        version = importlib.metadata.version(requirement.name)
-    except InvalidRequirement:
-        return unknown
-    except importlib.metadata.PackageNotFoundError:
-        return False
-    return requirement.specifier.contains(version, prereleases=True)
-
-
-def _install(
-    environment: Environment, what: str, arguments: list[str], cwd: Path | None = None
-) -> None:
-    _move_into(environment)
+def announce(what: str, environment: Environment) -> None:
     say(f"Installing {what} into {environment.name}. Later runs skip this.")
-    if subprocess.call(installer(Path(sys.executable)) + arguments, cwd=cwd, stdout=sys.stderr):
-        raise TfsmError(f"Could not install {what}. The lines above say why; fix that and retry.")
-    importlib.invalidate_caches()
 
 
-def _move_into(environment: Environment) -> None:
+def move_into(environment: Environment) -> None:
     if environment.is_current:
         if sys.version_info[:2] not in PYTHONS:
             raise environment.unsupported()
@@ -153,4 +91,25 @@ def _move_into(environment: Environment) -> None:
         raise UsageError(
             f"{environment.folder} is not a virtual environment. Delete it and try again."
         )
-    raise Restart(environment.python)
+    os.environ[environments.USERS_TENSORFLOW] = environments.users_tensorflow(environment.project)
+    # A new process would get a new session, and leave the toolbar acting on one that has ended.
+    if not ("debugpy" in sys.modules and environment.enter()):
+        raise Restart(environment.python)
+
+
+def _is_fit(environment: Environment, for_script: bool) -> bool:
+    """Whether this Python will do in its place."""
+    has_ours = sys.version_info[:2] in PYTHONS and _has(environment.packages)
+    return has_ours and all(map(packages.is_met, declared(environment.project, for_script)))
+
+
+def _has(lines: list[str]) -> bool:
+    can_tell = importlib.util.find_spec("packaging") and not packages.unfinished().exists()
+    return bool(can_tell and all(map(packages.is_met, lines)))
+
+
+def _install_command(project: Path, what: str) -> None:
+    """`tfsm` in the environment. The lock has Hatchling, and no other build backend."""
+    backend = described(project).get("build-system", {}).get("build-backend")
+    locked = ["--no-build-isolation"] * (backend == "hatchling.build")
+    packages.install(what, ["-e ."], "--no-deps", *locked, folder=project)

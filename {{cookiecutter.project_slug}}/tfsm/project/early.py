@@ -11,7 +11,7 @@ from tfsm.hook.shared.options import LOCAL_VERBS
 
 def runs_here(project: Path, flags: Mapping[str, Any]) -> bool:
     """Whether the command needs TensorFlow or TensorBoard on this machine."""
-    is_local = flags["command"] in LOCAL_VERBS
+    is_local = flags["command"] in (*LOCAL_VERBS, "doctor")
     return (
         flags["command"] == "tensorboard"
         or is_local

@@ -8,32 +8,38 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import site
 import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfsm.common import STATE, not_pydevd
 from tfsm.common.errors import TfsmError, UsageError
+from tfsm.hook.shared import tensorflows
 
 PYTHONS = [(3, 10), (3, 11), (3, 12), (3, 13)]
-# A generated project's pyproject.toml repeats these, for `uv sync` and pip.
+# What will do in a Python of the user's. The tool installs the versions in locks/, which are made
+# from these lists. A generated project's pyproject.toml repeats them, for `uv sync` and pip.
 ALWAYS = [
     "backports.tarfile>=1.2; python_full_version < '3.11.4'",
     "boto3>=1.28",
     "filelock>=3.12",
     "matplotlib>=3.7",
-    "numpy<2.6",  # TensorFlow cannot be imported with a later one
     "packaging>=23",
     "pip>=23",
     "platformdirs>=4",
     "psutil>=5.9",
-    "pypi-simple>=1.5",
     "tomli>=2",
     "tqdm>=4.66",
 ]
-SDK = ["sagemaker-train>=1.27,<2", "six>=1.16"]  # it imports six without asking for it
-EXTRAS = {"process": "tensorflow~=2.21.0", "tensorboard": "tensorboard>=2.21"}
+# For containers and the cloud. The SDK imports six without asking for it.
+SDK = ["pypi-simple>=1.5", "sagemaker-train>=1.27,<2", "six>=1.16"]
+PROCESS = ["tensorflow~=2.21.0", "numpy<2.6"]  # it cannot be imported with a later NumPy
+TENSORBOARD = ["tensorboard>=2.21"]
+SCRIPT_VENV = f"{STATE}/script-venv"
+USERS_TENSORFLOW = "TFSM_USERS_TENSORFLOW"  # tells the environment that a command moves into
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,29 @@ class Environment:
     @property
     def is_current(self) -> bool:
         return self.folder.exists() and self.folder.samefile(sys.prefix)
+
+    @property
+    def site_packages(self) -> Path:
+        places = {"base": str(self.folder), "platbase": str(self.folder)}
+        return Path(
+            sysconfig.get_path("purelib", "nt" if os.name == "nt" else "posix_prefix", places)
+        )
+
+    def enter(self) -> bool:
+        """Make this process one of that environment. It can if both have the same Python."""
+        settings = (self.folder / "pyvenv.cfg").read_text(encoding="utf-8", errors="replace")
+        home = re.search(r"(?m)^home = (.*)", settings)
+        is_ours = home and Path(home[1]).resolve().is_relative_to(Path(sys.base_prefix).resolve())
+        has_our_version = re.search(rf"(?m)^version\w* = 3\.{sys.version_info[1]}\b", settings)
+        if not (is_ours and has_our_version):
+            return False
+        left = {*site.getsitepackages(), site.getusersitepackages()}
+        sys.path[:] = [entry for entry in sys.path if entry not in left]
+        sys.executable = str(self.python)
+        sys.prefix = sys.exec_prefix = site.PREFIXES[0] = str(self.folder)
+        site.PREFIXES[1:] = []
+        site.addsitedir(str(self.site_packages))
+        return True
 
     def create(self) -> None:
         """Empty. This Python may be one that TensorFlow does not support."""
@@ -78,12 +107,20 @@ class Environment:
 
 
 def of(project: Path, for_script: bool = False) -> Environment:
-    """In a team's repository, .venv is theirs, and their pins must not meet those of the SDK."""
-    if is_generated(project):
+    """A team's .venv is theirs, and neither their pins nor their TensorFlow may meet the SDK."""
+    if is_generated(project) and not (for_script and users_tensorflow(project)):
         return Environment(project, ".venv", ALWAYS + SDK * (not for_script))
     if for_script:
-        return Environment(project, f"{STATE}/script-venv", ALWAYS)
+        return Environment(project, SCRIPT_VENV, ALWAYS)
     return Environment(project, f"{STATE}/venv", ALWAYS + SDK)
+
+
+def users_tensorflow(project: Path) -> str:
+    """That of the Python that the command was started with, unless it is one of the tool's."""
+    ours = [SCRIPT_VENV, ".venv" if is_generated(project) else f"{STATE}/venv"]
+    if any(Environment(project, name, []).is_current for name in ours):
+        return os.environ.get(USERS_TENSORFLOW, "")
+    return tensorflows.installed()
 
 
 def is_generated(project: Path) -> bool:

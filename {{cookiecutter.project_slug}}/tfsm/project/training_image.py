@@ -23,6 +23,7 @@ AWS_TAGS = {
 }
 SLIM = Path(__file__).with_name("slim") / "Dockerfile"
 SKIPPED_FOLDERS = {".git", ".idea", ".tfsm", ".venv", "__pycache__", "checkpoints", "output"}
+SMALL_FILE = 2**20  # bytes
 
 
 def choose(settings: Settings, architecture: str) -> str | Path:
@@ -57,7 +58,7 @@ def prepare(settings: Settings, architecture: str, scratch: Path) -> Image:
     return _with_requirements(settings, base, scratch)
 
 
-def built_name(dockerfile: Path, gpu: bool = False) -> str:
+def built_name(dockerfile: Path, gpu: bool) -> str:
     """The name changes with the Dockerfile and with the files that it copies."""
     text = read_text(dockerfile)
     copies = re.findall(r"(?im)^\s*(?:COPY|ADD)\s+(.*)", text.replace("\\\n", " "))
@@ -76,20 +77,24 @@ def _arguments(dockerfile: Path, gpu: bool) -> dict[str, str]:
     return {"GPU": "1"} if gpu and re.search(r"(?m)^ARG GPU\s*$", read_text(dockerfile)) else {}
 
 
-def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
+def name_with_requirements(settings: Settings, base: Image) -> str:
     file, lines = settings.requirements, requirements.of(settings)
     if not (lines or settings.keras2):
-        return base
-    local = requirements.local_files(file.parent, lines)
-    name = "tfsm-requirements:" + _digest(
+        return base.name
+    return "tfsm-requirements:" + _digest(
         "\n".join([base.id, *lines, *["keras2"] * settings.keras2]),
-        [file.parent / path for path in local],
+        [file.parent / path for path in requirements.local_files(file.parent, lines)],
     )
+
+
+def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
+    if (name := name_with_requirements(settings, base)) == base.name:
+        return base
     if cached := images.inspect(name):
         return cached
 
-    context = scratch / "build"
-    for path in local:
+    file, lines, context = settings.requirements, requirements.of(settings), scratch / "build"
+    for path in requirements.local_files(file.parent, lines):
         requirements.copy(file.parent / path, context / path)
     context.mkdir(exist_ok=True)
     (context / requirements.FILE).write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -115,9 +120,12 @@ def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
 
 
 def _digest(text: str, paths: list[Path]) -> str:
-    """Files count by size and time, so that large ones cost nothing."""
+    """Large files and those in folders count by size and time, so that they cost nothing."""
     digest = hashlib.sha256(text.encode())
     for path in paths:
+        if path.is_file() and path.stat().st_size < SMALL_FILE:  # a clone gives it another time
+            digest.update(os.fsencode(path.name) + path.read_bytes())
+            continue
         files = [path] if path.is_file() else []
         for parent, folders, names in os.walk(path):
             folders[:] = sorted(set(folders) - SKIPPED_FOLDERS)

@@ -16,7 +16,7 @@ from tfsm.common import PACKAGE, STATE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.text import read_text
 from tfsm.hook.shared.console import say
-from tfsm.project import bootstrap
+from tfsm.project import packages
 from tfsm.project.environments import Environment
 
 HOME = "gh:org/tf-sm-debug"  # a team with its own copy of the template changes this line
@@ -48,7 +48,7 @@ def hand_over(project: Path, source: str | None, arguments: Sequence[str]) -> in
     with tempfile.TemporaryDirectory() as scratch:
         environment = Environment(Path(scratch), "venv", [])
         environment.create()
-        install = [*bootstrap.installer(environment.python), "--quiet", for_pip(source)]
+        install = [*packages.installer(environment.python), "--quiet", for_pip(source)]
         if subprocess.call(install, cwd=scratch, stdout=sys.stderr):
             raise TfsmError(
                 f"Could not fetch tfsm from {source}. The lines above say why. To name another "

@@ -9,6 +9,7 @@ from ..debugger import failures
 from ..shared import diagnostics, findings, record, secrets, state
 from ..shared.console import say
 from ..shared.job import Job
+from . import imports
 
 REASON_LENGTH = 1024  # SageMaker keeps that many characters
 
@@ -58,7 +59,9 @@ def write_reason(job: Job, error: BaseException | None) -> None:
     """The latest finding first. What the script has written there itself follows."""
     lines = [f"{each.headline} {each.details}".strip() for each in reversed(state.findings)]
     is_explained = state.findings and state.findings[-1].rule not in findings.OF_NAN
-    if error and not is_explained:
+    if broken := error and imports.broken_tensorflow(error):
+        lines.append(broken)
+    elif error and not is_explained:
         said = getattr(error, "message", None) or error
         lines.append(f"{type(error).__name__}: {_shortened(job, str(said))}")
         for place in failures.user_stack(failures.unwrapped(error))[:1]:

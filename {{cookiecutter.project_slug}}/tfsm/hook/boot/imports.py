@@ -8,13 +8,14 @@ import importlib.util
 import os
 import pkgutil
 import sys
+import traceback
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from ..private import pausing
-from ..shared import diagnostics
+from ..shared import diagnostics, state, tensorflows
 from ..shared.job import CODE, SRC, Job
 from .contract import SDK2_CODE
 
@@ -58,6 +59,15 @@ class Watcher:
             if collecting:
                 gc.freeze()
                 gc.enable()
+
+
+def broken_tensorflow(error: BaseException) -> str:
+    """The versions and the fix, if the error arose in the import of TensorFlow."""
+    is_inside = False
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        is_inside |= frame.f_globals.get("__name__") == "tensorflow"
+        is_inside &= not state.is_users(frame.f_code.co_filename)  # it hides a library's module
+    return tensorflows.why_broken(error) if is_inside else ""
 
 
 class Libraries:

@@ -12,7 +12,7 @@ from ..debugger import attach, failures
 from ..debugger.extras import Extras
 from ..private import pydevd_private
 from ..private.patches import feature
-from ..shared import diagnostics, state
+from ..shared import diagnostics, state, tensorflows
 from ..shared.console import say
 from ..shared.job import CODE, Job
 from . import contract, endings, imports, old_keras
@@ -55,7 +55,9 @@ def run(job: Job) -> int:
             _execute(script, job.module, module, extras)
         except Exception as error:
             failure = error
-        if failure:  # out here, or the errors of a replay would have this one as their context
+        if failure and (broken := imports.broken_tensorflow(failure)):
+            failures.report(failure, (), lambda _: broken)
+        elif failure:  # out here, or the errors of a replay would have this one as their context
             failures.report(failure, extras.origin_finders, extras.explain)
             if hint := old_keras.hint(failure):
                 say(hint)
@@ -101,6 +103,7 @@ def _exit_status(code: object) -> int:
 
 
 def _on_tensorflow(job: Job, extras: Extras) -> None:
+    say(f"Using {tensorflows.in_use()}{f', in {sys.prefix}' * (job.source != CODE)}.")
     if job.needs_steps or job.dump or job.tfdbg:
         with feature("stops inside TensorFlow code"):
             importlib.import_module(".tf_features", __package__).install(job, extras)

@@ -5,22 +5,16 @@ import re
 import sys
 from pathlib import Path
 
-from tfsm.project import bootstrap, requirements
+from tfsm.project import bootstrap, requirements, script_packages
 from tfsm.project.schema import Settings
 
 READ_AT_START = re.compile(r"PYTHON(?!PATH$|HOME$)|(DY)?LD_|MALLOC_|GLIBC_TUNABLES$")
 RESTARTED = "TFSM_RESTARTED"  # macOS drops some variables on the way, and that must not loop
 
 
-def install_requirements(settings: Settings) -> None:
-    lines = requirements.of(settings)
-    bootstrap.ensure_requirements(settings.project, settings.requirements, lines)
-
-
 def prepare(settings: Settings) -> None:
-    """Once TensorFlow is installed."""
-    if settings.keras2:
-        bootstrap.ensure_keras2(settings.project)
+    lines = requirements.of(settings)
+    script_packages.ensure(settings.project, settings.requirements, lines, settings.keras2)
     early = {name: text for name, text in settings.environment.items() if READ_AT_START.match(name)}
     if not (os.environ.pop(RESTARTED, None) or early.items() <= os.environ.items()):
         raise bootstrap.Restart(Path(sys.executable), early | {RESTARTED: "1"})
