@@ -30,10 +30,9 @@ def logged_to(log: Path) -> Iterator[None]:
     os.close(read_end)
     os.close(write_end)
     try:
-        yield
+        with _reopened("stdout", 1), _reopened("stderr", 2):
+            yield
     finally:
-        sys.stdout.flush()
-        sys.stderr.flush()
         running.unlink(missing_ok=True)
         for descriptor, original in saved.items():
             os.dup2(original, descriptor)
@@ -41,6 +40,21 @@ def logged_to(log: Path) -> Iterator[None]:
         # A child of the script may still hold the pipe.
         with swallowed("wait for the last output", subprocess.TimeoutExpired):
             child.wait(timeouts.seconds("stop"))
+
+
+@contextmanager
+def _reopened(name: str, descriptor: int) -> Iterator[None]:
+    """On Windows, a stream that was opened on a console cannot write to a pipe: CPython's 74740."""
+    stream = earlier = getattr(sys, name)
+    if earlier.isatty():  # only that kind of stream still says so
+        stream = open(descriptor, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    names = [each for each in (name, f"__{name}__") if getattr(sys, each) is earlier]
+    vars(sys).update(dict.fromkeys(names, stream))
+    try:
+        yield
+    finally:
+        getattr(sys, name).flush()
+        vars(sys).update(dict.fromkeys(names, earlier))
 
 
 def main(log: Path, running: Path) -> None:
