@@ -56,7 +56,7 @@ def test_the_ide_disconnects_at_a_breakpoint(docked):
     ]
     assert not [c for c in sockets if c.status == "LISTEN"]
     run.ide.close()
-    run.ends(130, "The IDE disconnected")
+    run.ends(130, "Stopped before the end")
     assert_cleared(docked, name)
 
 

@@ -12,6 +12,7 @@ import threading
 
 import pytest
 
+from stand_ins import images
 from stand_ins.debug_server import DebugServer
 from stand_ins.engine import assert_cleared, assert_in_a_container, docker, run_name
 from stand_ins.hook_run import EXAMPLES
@@ -21,6 +22,15 @@ from stand_ins.scripts import ENDING, WAITS, check_every_feature
 
 SCRIPT = "training/mnist_tf2.py"
 HERE = [(SCRIPT, "# here")]
+SPINS_THEN_WAITS = """import os, pathlib
+os.mkfifo("pipe")
+print("Training")
+while not pathlib.Path("go").exists(): pass
+rows = 7
+print("Waiting")
+pathlib.Path("pipe").read_text()
+print("Woken")
+"""
 OWN_SESSIONS = pytest.mark.parametrize("way", ["free-pycharm", "vs-code"])
 
 
@@ -106,7 +116,7 @@ def test_a_condition_and_a_logpoint_in_vs_code(docked):
     in_main = (SCRIPT, "model.fit(", "tfsm.step == 0")
     run = docked.press_f5("--", "--epochs", "1", breakpoints=[in_layer, in_main])
     assert [stop.function for stop in run.stops()] == ["main"]
-    assert re.findall(r"Log: (\d+)", run.ends(0).output) == ["200", "300"]
+    assert re.findall(r"Log: (\d+)", run.ends(0).ide.console) == ["200", "300"]
 
 
 def test_replay_last_failure_in_vs_code(docked):
@@ -122,12 +132,13 @@ def test_stop_on_the_containers_session_alone(docked):
     run = docked.press_f5(breakpoints=HERE)
     run.next_stop()
     run.ide.sessions[-1].disconnect()
-    run.ends(130, "The IDE disconnected")
+    run.ends(130, "Stopped before the end")
+    assert not run.ide.sessions[0].red
 
 
 @OWN_SESSIONS
 def test_keep_warm(docked, click):
-    docked.set(keep_warm=5)
+    docked.set(keep_warm=5, image=f'"{images.NO_TENSORFLOW}"')
     docked.use_script("x = 1  # here")
     for place in ("in tfsm-test", "in the spare container"):
         run = click(breakpoints=HERE)
@@ -152,15 +163,64 @@ def test_a_click_that_moves_into_the_projects_environment(docked, click):
     run.wait_for("tfsm: Done")
 
 
-def test_pause_holds_the_script_and_not_the_launcher(docked):
-    script = docked.use_script("import time\nprint('Training')\nwhile True:\n    time.sleep(0.1)")
-    run = docked.click_debug("Launcher")
+@pytest.mark.parametrize("way", ["debug-server", "free-pycharm", "vs-code"])
+def test_pause_on_the_launcher_stops_the_script_on_its_own_line(docked, click, way):
+    script = docked.use_script(SPINS_THEN_WAITS)
+    run = click()
+    launchers = run.own_debugger if way == "debug-server" else run.ide
     run.wait_for("Training")
-    run.ide.pause()
+    assert launchers.threads(0) == ["MainThread"]
+    launchers.pause()
     stop = run.next_stop()
-    assert (stop.file, stop.evaluate("1 + 1")) == (script, "2")
+    assert (stop.file, stop.line, stop.evaluate("1 + 1")) == (script, 4, "2")
+    docked.write("training/go", "")
+    stop.resume()
+    run.wait_for("Waiting")
+    launchers.pause()
+    stop = run.next_stop()
+    assert (stop.file, stop.line, stop.evaluate("rows")) == (script, 7, "7")
+    stop.step_over()
+    wait_until(lambda: run.ide.threads(-1) == ["MainThread"])
+    docked.write("training/pipe", "")  # wakes it
+    stop = run.next_stop()
+    assert (stop.file, stop.line) == (script, 8)
     run.press_stop()
     run.ends(130)
+
+
+def test_the_console_at_a_stop_has_all_output_with_local_paths(docked, click, way):
+    script = docked.use_script(
+        "import traceback\ntraceback.print_stack(limit=1)\nprint('é + <&>')\nx = 1"
+    )
+    run = click(breakpoints=[(SCRIPT, "x = 1")])
+    stop = run.next_stop()
+    run.wait_for("é + <&>")
+    if way == "free-pycharm":  # one console serves the whole session
+        assert not run.ide.console
+    else:
+        wait_until(lambda: "é + <&>" in run.ide.console)
+        assert run.ide.console.count(f'File "{script}", line 2') == 1
+        assert "tfsm: Starting" in run.ide.console
+    stop.resume()
+    run.ends(0)
+
+
+def test_restart_at_a_stop_runs_the_edited_script_in_a_new_container(docked):
+    docked.use_script("x = 1\nprint('Ran on', x)  # here")
+    run = docked.press_f5(breakpoints=HERE)
+    assert run.next_stop().evaluate("x") == "1"
+    docked.use_script("x = 2\nprint('Ran on', x)  # here")
+    assert run.ide.sessions[-1].capabilities["supportsRestartRequest"]
+    run.ide.sessions[-1].ask("restart")
+    assert [stop.evaluate("x") for stop in run.stops()] == ["2"]
+    assert "Ran on 1" not in run.ends(0, "Ran on 2").output
+    assert not list(docked.folder.glob(".tfsm/runs/*"))
+
+
+def test_only_a_failure_is_red(docked):
+    run = docked.press_f5("--image", images.NO_PYTHON).ends(1, "tfsm: Starting")
+    [line] = run.ide.sessions[0].red.splitlines()
+    assert "has no Python" in line
 
 
 def test_the_debug_server_is_preferred_even_if_it_comes_late(docked):

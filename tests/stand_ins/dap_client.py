@@ -19,7 +19,8 @@ class Session:
         self._ide, self._reader, self._writer, self.hang_up = ide, reader, writer, hang_up
         self._sequence, self._lock = itertools.count(1), threading.Lock()
         self._inbox = defaultdict(queue.SimpleQueue)
-        self.exit_code = None
+        self.exit_code, self.capabilities = None, {}
+        self.raw, self.red = bytearray(), ""  # its debug console, and what is an error there
         threading.Thread(target=self._read, daemon=True).start()
 
     def start(self, request, configuration):
@@ -82,7 +83,10 @@ class Session:
         elif name == "stopped":
             _aside(lambda: self._ide.stops.put(Stop(self, body["threadId"])))
         elif name == "output" and body.get("category") != "telemetry":
-            self._ide.raw += body["output"].encode()
+            self.raw += body["output"].encode()
+            self.red += body["output"] * (body.get("category") == "stderr")
+        elif name == "capabilities":
+            self.capabilities |= body["capabilities"]
         elif name == "exited":
             self.exit_code = body["exitCode"]
         elif name == "terminated":
@@ -109,6 +113,9 @@ class Stop:
     def resume(self):
         self._session.send("continue", threadId=self._thread)
 
+    def step_over(self):
+        self._session.send("next", threadId=self._thread)
+
     def step_into(self):
         self._session.send("stepIn", threadId=self._thread)
 
@@ -118,7 +125,18 @@ class DapClient:
         """VS Code takes that request. Other clients get the event debugpyAttach."""
         self.takes_start_debugging = takes_start_debugging
         self.stops, self.sessions, self.breakpoints = queue.SimpleQueue(), [], {}
-        self.raw = bytearray()  # the debug console
+
+    @property
+    def console(self):
+        """That of the latest session, which a stop selects."""
+        return self.sessions[-1].raw.decode()
+
+    def threads(self, process):
+        return [thread["name"] for thread in self.sessions[process].ask("threads")["threads"]]
+
+    def pause(self):
+        """Until there has been a stop, the first session is the selected one."""
+        self.sessions[0].ask("pause", threadId=1)
 
     def attach(self, configuration):
         address = configuration["connect"]
@@ -161,7 +179,6 @@ class AdapterLaunch(Launch):
 
     def __init__(self, adapter, configuration, client, env=os.environ):
         self.ide = self.client = client
-        self.raw = client.raw
         self.process = subprocess.Popen(
             adapter,
             stdin=subprocess.PIPE,
@@ -175,6 +192,7 @@ class AdapterLaunch(Launch):
         self._root = Session(
             client, self.process.stdout, self.process.stdin, self.process.stdin.close
         )
+        self.raw = self._root.raw
         self._root.start("launch", configuration)
 
     @property

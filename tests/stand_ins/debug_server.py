@@ -13,7 +13,7 @@ from urllib.parse import unquote
 RUN, SUSPENDED, RESUME, STEP_INTO, STEP_OVER, STEP_OUT = 101, 105, 106, 107, 108, 109
 SET_BREAKPOINT, REMOVE_BREAKPOINT, EVALUATE, GET_FRAME, ON_EXCEPTION = 111, 112, 113, 114, 122
 LIST_THREADS, GET_VARIABLE, CHANGE_VARIABLE, VERSION = 102, 110, 117, 501
-GET_ARRAY, TABLE, IMAGE = 143, 211, 213
+OUTPUT, GET_ARRAY, TABLE, IMAGE = 116, 143, 211, 213
 PATIENCE = 60
 
 
@@ -46,6 +46,8 @@ class Connection:
                 command, number, text = line.decode().rstrip("\n").split("\t", 2)
                 if int(command) == SUSPENDED:
                     self.server.stops.put(Stop(self, ET.fromstring(unquote(text)).find("thread")))
+                elif int(command) == OUTPUT:
+                    self.server.console += unquote(ET.fromstring(unquote(text)).find("io").get("s"))
                 elif int(number) in self._replies:
                     self._replies[int(number)].put(unquote(text))
 
@@ -135,6 +137,7 @@ class DebugServer:
         self.mappings = mappings or {}  # remote to local
         self.stops = queue.SimpleQueue()
         self.connections = []
+        self.console = ""  # what comes through the debugger
         self.breakpoints = {}
         self._listener = socket.create_server(("127.0.0.1", port))
         self.port = self._listener.getsockname()[1]
@@ -180,6 +183,10 @@ class DebugServer:
             for thread in ET.fromstring(connection.ask(LIST_THREADS)).iter("thread"):
                 if connection is not self.connections[-1] or thread.get("name") == "MainThread":
                     connection.send(SUSPENDED, thread.get("id"))
+
+    def threads(self, process):
+        listed = ET.fromstring(self.connections[process].ask(LIST_THREADS))
+        return [unquote(thread.get("name")) for thread in listed.iter("thread")]
 
     def settle(self):
         """Return once pydevd has taken in all that was sent."""

@@ -1,6 +1,7 @@
 """A started command, with its output and the stops that it makes."""
 
 import queue
+import re
 import signal
 import subprocess
 import threading
@@ -48,6 +49,11 @@ class Launch:
     @property
     def output(self):
         return self.raw.decode(errors="replace")
+
+    @property
+    def said(self):
+        """The tool's lines, after the one that names the TensorFlow."""
+        return re.findall(r"tfsm: (?!Using TensorFlow).*", self.output)
 
     @property
     def status(self):

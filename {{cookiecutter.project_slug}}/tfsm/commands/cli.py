@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from tfsm import __version__
-from tfsm.commands import job_flags, readiness, scaffold_flags
+from tfsm.commands import ide_console, job_flags, readiness, scaffold_flags
 from tfsm.common import PACKAGE, interrupts
-from tfsm.common.errors import TfsmError, UsageError
+from tfsm.common.errors import Rerun, TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
 from tfsm.hook.private import pydevd_monitoring, pydevd_private
 from tfsm.hook.shared import diagnostics, timeouts
@@ -67,7 +67,7 @@ def dispatch(arguments: list[str]) -> int:
     flags = build_parser().parse_args(arguments[:split])
     hyperparameters = arguments[split + 1 :]
     if hyperparameters and flags.command not in JOB_VERBS:
-        raise UsageError(f"`tfsm {flags.command}` takes no hyperparameters: drop what follows --.")
+        raise UsageError(f"`tfsm {flags.command}` runs no script: drop what follows --.")
     if mistake := timeouts.mistake():
         raise UsageError(mistake)
     project = find_project()
@@ -98,8 +98,20 @@ def dispatch(arguments: list[str]) -> int:
     from tfsm.commands import job
     from tfsm.project import settings
 
-    loaded = settings.load(project, vars(flags), hyperparameters)
-    return job.run(loaded, vars(flags), hyperparameters)
+    while True:
+        try:
+            loaded = settings.load(project, vars(flags), hyperparameters)
+            return job.run(loaded, vars(flags), hyperparameters)
+        except Rerun:
+            say("Restarting.")
+
+
+def _until_stopped(arguments: list[str]) -> int:
+    try:
+        return dispatch(arguments)
+    except KeyboardInterrupt as interrupt:
+        say(str(interrupt) or interrupts.STOPPED)
+        return interrupts.status()
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -107,7 +119,8 @@ def main(argv: list[str] | None = None) -> int:
     interrupts.install()
     try:
         pydevd_monitoring.end_before_python_does()
-        return dispatch(arguments)
+        with ide_console.progress_on_stdout():
+            return _until_stopped(arguments)
     except bootstrap.Restart as restart:
         script = mappings.as_opened(PACKAGE.parent) / PACKAGE.name / "__main__.py"
         command = [str(restart.python), str(restart.script or script), *arguments]
@@ -116,9 +129,6 @@ def main(argv: list[str] | None = None) -> int:
             os.execv(command[0], command)
         with interrupts.shielded():  # Windows has no exec; the child gets Ctrl-C as well
             sys.exit(subprocess.call(command))
-    except KeyboardInterrupt as interrupt:
-        say(str(interrupt) or interrupts.STOPPED)
-        return interrupts.status()
     except TfsmError as error:
         say(str(error))
         return error.status
@@ -128,7 +138,3 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     finally:
         pydevd_private.allow_exit()
-
-
-if __name__ == "__main__":
-    sys.exit(main())

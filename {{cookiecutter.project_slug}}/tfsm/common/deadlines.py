@@ -4,20 +4,21 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tfsm.hook.shared import threads
+
 
 @contextmanager
 def deadline(seconds: float, give_up: Callable[[], None]) -> Iterator[threading.Event]:
     """If the block lasts too long, set the event, and call what makes its read return."""
-    expired = threading.Event()
+    expired, ended = threading.Event(), threading.Event()
 
     def expire() -> None:
-        expired.set()
-        give_up()
+        if not ended.wait(seconds):
+            expired.set()
+            give_up()
 
-    timer = threading.Timer(seconds, expire)
-    timer.daemon = True
-    timer.start()
+    threads.start_unseen(expire)
     try:
         yield expired
     finally:
-        timer.cancel()
+        ended.set()

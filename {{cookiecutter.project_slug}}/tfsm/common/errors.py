@@ -11,3 +11,7 @@ class UsageError(TfsmError):
     """Bad settings or arguments."""
 
     status = 2
+
+
+class Rerun(Exception):
+    """The user has pressed Restart: end this run, and start the same one again."""

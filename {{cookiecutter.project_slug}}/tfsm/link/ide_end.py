@@ -1,35 +1,27 @@
 """The link's end in the launcher: meets the IDE on loopback, and watches over the handshake."""
 
+import codecs
 import re
 import socket
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import IO, cast
 
 from tfsm.common import deadlines
-from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import diagnostics, timeouts
+from tfsm.common.errors import Rerun, TfsmError
+from tfsm.hook.shared import console, diagnostics, threads, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import Job, Paths
 from tfsm.link.container_end import CHUNK, CONNECTED, PORT, READY
+from tfsm.link.protocols import Dap, Outlet, Pydevd
 
 CONNECT_SECONDS = timeouts.seconds("ide")
 HANDSHAKE_SECONDS = timeouts.seconds("handshake")
-
-
-class Disconnected(TfsmError):
-    status = 130  # it is how Stop on the Debug Server reaches us
-
-    def __init__(self, port: int) -> None:
-        super().__init__(
-            f"The IDE disconnected from port {port}, so the run was stopped. "
-            "Files written so far are kept; click Debug to start again."
-        )
 
 
 @contextmanager
@@ -47,16 +39,18 @@ class Link:
 
     DEBUGGER = "pydevd"
     CALLS_IN = True  # the debugger calls the container's end, and does not wait for it
-    GOODBYE = re.compile(rb"(^|\n)129\t")
-    STOP = re.compile(rb'(^|\n)105\t|"event": "stopped"')
+    PROTOCOL = Pydevd()
+    IS_APART = True  # the IDE gives the container a console and a Pause button of its own
 
-    def __init__(self, port: int, paths: Paths | None = None) -> None:
-        self.port, self.paths = port, paths or Paths()
+    def __init__(self, port: int, paths: Paths) -> None:
+        self.port, self.paths = port, paths
         self.debuggers = [self.DEBUGGER]  # that it may need, the likelier first
         self.on_stop: Callable[[], None] = lambda: None
         self._ending = threading.Event()
         self._tunnel: subprocess.Popen[bytes] | None = None
         self._ide: socket.socket | None = None
+        self._to_debugger: Outlet | None = None  # once the IDE has let it run
+        self._is_to_pause = False
 
     def chosen(self) -> "Link":
         """The link to use, now that the container is ready."""
@@ -66,7 +60,7 @@ class Link:
         """With what the debugger needs to use this link, once it is open."""
         return replace(job, debugger=self.DEBUGGER, port=PORT, **vars(self.paths))
 
-    def open(self, command: list[str], fail: Callable[[TfsmError], None]) -> None:
+    def open(self, command: list[str], fail: Callable[[BaseException], None]) -> None:
         """Start the container's end, and return once the debugger may look for it."""
         self._ending = ending = threading.Event()
         self._tunnel = subprocess.Popen(
@@ -86,14 +80,23 @@ class Link:
             try:
                 if outward.read(1) == CONNECTED:
                     self._serve(inward, outward)
-            except TfsmError as error:
+            except (TfsmError, Rerun, KeyboardInterrupt) as error:
                 if not ending.is_set():
                     fail(error)
 
-        threading.Thread(target=serve, daemon=True).start()
+        threads.start_unseen(serve)
+
+    def pause(self) -> None:
+        """For a Pause that the launcher has got. One that comes early waits for the debugger."""
+        self._is_to_pause = self.IS_APART
+        if self._is_to_pause and self._to_debugger:
+            self._is_to_pause = False
+            with _until(self._ending, "pause the script"):
+                self._to_debugger.send(self.PROTOCOL.PAUSE)
 
     def close(self) -> None:
         self._ending.set()
+        self._to_debugger = None
         if self._ide:
             with _until(self._ending, "hang up"):
                 self._ide.shutdown(socket.SHUT_RDWR)
@@ -106,30 +109,54 @@ class Link:
         self._ide = ide = self._meet_ide()
         ide.settimeout(None)
         ide.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        threading.Thread(target=self._to_ide, args=(outward, ide), daemon=True).start()
 
-        def send(data: bytes) -> None:
+        def write(data: bytes) -> None:
             while data:
                 data = data[inward.write(data) :]
 
-        with _until(self._ending, "pass on what the IDE sent"):
-            self._relay(ide, send)
-        raise Disconnected(self.port)
+        to_debugger, to_ide = Outlet(self.PROTOCOL, write), Outlet(self.PROTOCOL, ide.sendall)
+        threads.start_unseen(lambda: self._relay_to_ide(outward, to_ide, ide))
+        with _until(self._ending, "pass on what the IDE sent"), ExitStack() as stack:
+            for data in self._heard(ide):
+                for message in to_debugger.split(data):
+                    self._screen(message, to_ide)
+                    to_debugger.send(message)
+                    if not self._to_debugger and self.PROTOCOL.START.match(message):
+                        self._begin(to_debugger, to_ide, stack)
+        raise KeyboardInterrupt  # to hang up is how the IDE's Stop reaches us
 
-    def _relay(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
-        self._greet(ide, send)
-        while data := ide.recv(CHUNK):
-            send(data)
+    def _heard(self, ide: socket.socket) -> Iterator[bytes]:
+        yield from self._greeting(ide)
+        yield from iter(lambda: ide.recv(CHUNK), b"")
 
-    def _to_ide(self, outward: IO[bytes], ide: socket.socket) -> None:
+    def _screen(self, message: bytes, to_ide: Outlet) -> None:
+        """Raise, for a message of the IDE's that ends the run."""
+
+    def _begin(self, to_debugger: Outlet, to_ide: Outlet, session: ExitStack) -> None:
+        decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+
+        def show(data: bytes) -> None:
+            with _until(self._ending, "copy the output to the IDE"):
+                if text := decode(data):
+                    to_ide.send(self.PROTOCOL.output(text))
+
+        self._to_debugger = to_debugger
+        if self.IS_APART:
+            session.enter_context(console.copied_to(show))
+        if self._is_to_pause:
+            self.pause()
+
+    def _relay_to_ide(self, outward: IO[bytes], to_ide: Outlet, ide: socket.socket) -> None:
         ending = self._ending
         with _until(ending, "pass on what the debugger sent"):
             while data := outward.read(CHUNK):
-                if self.GOODBYE.search(data):
-                    ending.set()
-                ide.sendall(data)
-                if self.STOP.search(data):
-                    self.on_stop()
+                for message in to_ide.split(data):
+                    if self.PROTOCOL.GOODBYE.match(message):
+                        ending.set()
+                    if not self.PROTOCOL.is_for_us(message):
+                        to_ide.send(message)
+                    if self.PROTOCOL.STOP.match(message):
+                        self.on_stop()
             ending.set()
             ide.shutdown(socket.SHUT_RDWR)
 
@@ -152,8 +179,8 @@ class Link:
             'click Debug on "Launcher", which needs none. In VS Code, press F5.'
         )
 
-    def _greet(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
-        """Relay until the IDE says "run". pydevd would wait for that for ever."""
+    def _greeting(self, ide: socket.socket) -> Iterator[bytes]:
+        """All until the IDE says "run". pydevd would wait for that for ever."""
         deadline = time.monotonic() + HANDSHAKE_SECONDS
         heard = b""
         while not re.search(rb"(^|\n)101\t", heard):
@@ -170,7 +197,7 @@ class Link:
             heard += data
             if not re.match(rb"\d{3}\t|\d{1,3}$", heard) or time.monotonic() > deadline:
                 raise self._not_the_ide("does not speak PyCharm's debug protocol")
-            send(data)
+            yield data
         ide.settimeout(None)
 
     def _not_the_ide(self, behaviour: str) -> TfsmError:
@@ -185,9 +212,9 @@ class DapLink(Link):
 
     DEBUGGER = "debugpy"
     CALLS_IN = False
-    GOODBYE = re.compile(rb'"event": "(terminated|exited)"')
+    PROTOCOL = Dap()
 
-    def __init__(self, port: int, paths: Paths | None = None) -> None:
+    def __init__(self, port: int, paths: Paths) -> None:
         super().__init__(port, paths)
         try:
             self._server = socket.create_server(("127.0.0.1", port))
@@ -208,7 +235,7 @@ class DapLink(Link):
                 'Start again, then click Debug on "Attach to debugpy".'
             ) from None
 
-    def _greet(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
+    def _greeting(self, ide: socket.socket) -> Iterator[bytes]:
         ide.settimeout(HANDSHAKE_SECONDS)
         data = b""
         with swallowed("read the IDE's greeting", OSError):
@@ -218,4 +245,4 @@ class DapLink(Link):
                 f'What connected to port {self.port} is no DAP client. Use "Attach to debugpy".'
             )
         ide.settimeout(None)
-        send(data)
+        yield data

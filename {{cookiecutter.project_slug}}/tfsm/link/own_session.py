@@ -1,13 +1,13 @@
 """Links to the debug session that runs the launcher, where the container poses as its child."""
 
 import os
-import re
 import socket
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 
 from tfsm.common import deadlines
-from tfsm.common.errors import TfsmError
+from tfsm.common.errors import Rerun, TfsmError
 from tfsm.hook.private import pydevd_session
 from tfsm.hook.private.patches import feature
 from tfsm.hook.private.pydevd_session import OwnSession
@@ -16,13 +16,20 @@ from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import Job, Paths
 from tfsm.link import ports
 from tfsm.link.container_end import CHUNK
-from tfsm.link.ide_end import HANDSHAKE_SECONDS, DapLink, Link
+from tfsm.link.ide_end import HANDSHAKE_SECONDS, Link
+from tfsm.link.protocols import Dap, Outlet, dap, from_dap
 
 find = pydevd_session.find
 
 
 def join(session: OwnSession, paths: Paths) -> Link:
     return (_ToDebugpy if session.debugger == "debugpy" else _ToPydevd)(session, paths)
+
+
+def pass_pause_to(link: Link) -> None:
+    """Until the first stop, the IDE's toolbar acts on the launcher."""
+    with feature("Pause in the Launcher's own session"):
+        pydevd_session.never_stop(link.pause)
 
 
 class ServerOrOwn(Link):
@@ -50,19 +57,24 @@ class ServerOrOwn(Link):
         )
         return self._own
 
+    def pause(self) -> None:
+        """Whichever is not chosen only takes note."""
+        super().pause()
+        self._own.pause()
+
     def _meet_ide(self) -> socket.socket:
         assert self._ide
         return self._ide
 
 
 class _ToPydevd(Link):
+    IS_APART = False
+
     def __init__(self, session: OwnSession, paths: Paths) -> None:
         super().__init__(session.port, paths)
         self._session = session
 
     def _meet_ide(self) -> socket.socket:
-        with feature("Pause in the Launcher's own session"):
-            pydevd_session.never_stop()
         host, port = self._session.host, self.port
         try:
             if self._session.has_dispatcher:
@@ -82,29 +94,32 @@ class _ToPydevd(Link):
 
 class _ToDebugpy(_ToPydevd):
     DEBUGGER = "debugpy"
-    GOODBYE = DapLink.GOODBYE
+    PROTOCOL = Dap()
+    IS_APART = True
 
     def complete(self, job: Job) -> Job:
         assert self._tunnel  # to end that process is to end the run
         job = super().complete(job)
         return replace(job, token=self._session.token, parent_pid=os.getpid(), pid=self._tunnel.pid)
 
-    def _relay(self, ide: socket.socket, send: Callable[[bytes], None]) -> None:
+    def _greeting(self, ide: socket.socket) -> Iterator[bytes]:
         with deadlines.deadline(HANDSHAKE_SECONDS, lambda: ide.shutdown(socket.SHUT_RD)) as expired:
-            is_on = _relay_until("configurationDone", ide, send)
+            while not self._to_debugger and (data := ide.recv(CHUNK)):
+                yield data
         if expired.is_set():
             raise self._not_the_ide("opens no session")
-        if is_on:
-            _relay_until("", ide, send)
 
+    def _begin(self, to_debugger: Outlet, to_ide: Outlet, session: ExitStack) -> None:
+        # Without this, the IDE restarts a child session by hanging up, and starts nothing.
+        able = {"capabilities": {"supportsRestartRequest": True}}
+        to_ide.send(dap(type="event", event="capabilities", body=able))
+        super()._begin(to_debugger, to_ide, session)
 
-def _relay_until(command: str, ide: socket.socket, send: Callable[[bytes], None]) -> bool:
-    """Say whether the command came. One to disconnect would let the script run on unwatched."""
-    while data := ide.recv(CHUNK):
-        commands = re.findall(rb'"command": "(\w+)"', data)
-        if b"disconnect" in commands:
-            break
-        send(data)
-        if command.encode() in commands:
-            return True
-    return False
+    def _screen(self, message: bytes, to_ide: Outlet) -> None:
+        request = from_dap(message)
+        if request.get("command") == "disconnect":  # it would let the script run on unwatched
+            raise KeyboardInterrupt
+        if request.get("command") == "restart":
+            answer = {"request_seq": request["seq"], "command": "restart", "success": True}
+            to_ide.send(dap(type="response", **answer))
+            raise Rerun

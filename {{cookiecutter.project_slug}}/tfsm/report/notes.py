@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tfsm.common import not_pydevd
-from tfsm.hook.shared import diagnostics, findings
+from tfsm.hook.shared import diagnostics, findings, threads
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.options import Options
 
@@ -33,14 +33,8 @@ def write_list(output: Path, notes: list[Note]) -> None:
     (output / findings.FILE).write_text(json.dumps(listed, indent=2) + "\n", encoding="utf-8")
 
 
-def _start_thread(action: Callable[[], None]) -> None:
-    threading.Thread(target=action, daemon=True).start()
-
-
 @contextmanager
-def followed(
-    output: Path, options: Options, start: Callable[[Callable[[], None]], object] = _start_thread
-) -> Iterator[None]:
+def followed(output: Path, options: Options) -> Iterator[None]:
     is_quiet = options.stop_on_nan or bool(options.replay)  # its last line stays the last
     follower, ended = _Follower(output, is_quiet), threading.Event()
 
@@ -48,7 +42,7 @@ def followed(
         while not ended.wait(POLL_SECONDS):
             follower.catch_up()
 
-    start(follow)
+    threads.start_unseen(follow)
     try:
         yield
     finally:

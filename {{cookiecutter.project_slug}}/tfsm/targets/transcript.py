@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from tfsm.common import os_errors
+from tfsm.hook.shared import console
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import swallowed
 
@@ -33,6 +34,7 @@ class Transcript:
             with swallowed("write to the console", OSError):  # as after `| head`
                 sys.stdout.buffer.write(chunk)
                 sys.stdout.buffer.flush()
+            console.copy(chunk)
             if not self._log.closed:
                 try:
                     self._log.write(chunk)

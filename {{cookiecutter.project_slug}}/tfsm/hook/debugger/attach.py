@@ -63,8 +63,7 @@ def _import_debugger(folder: str) -> ModuleType:
         sys.path[:] = [*(entry for entry in sys.path if entry != folder), folder]
 
 
-def start(job: Job, extras: Extras | None = None) -> None:
-    extras = extras or Extras()
+def start(job: Job, extras: Extras) -> None:
     if job.port:
         _connect(job)
     if job.debugger:
@@ -102,6 +101,7 @@ def _connect(job: Job) -> None:
     if job.debugger == "debugpy":
         debugpy, address = importlib.import_module("debugpy"), ("127.0.0.1", job.port)
         debugpy.configure(subProcess=False)
+        pydevd_session.send_no_output()
         if job.parent_pid:
             pydevd_session.report_pid(job.pid)
             debugpy.connect(address, access_token=job.token, parent_session_pid=job.parent_pid)

@@ -45,8 +45,8 @@ def stop_for(error: BaseException, stack: list[places.Place]) -> None:
 
 def report(
     error: BaseException,
-    origin_finders: Sequence[OriginFinder] = (),
-    explain: Callable[[BaseException], str] = lambda _: "",
+    origin_finders: Sequence[OriginFinder],
+    explain: Callable[[BaseException], str],
 ) -> None:
     if not (cause := explain(error)):
         _stop_for(error, origin_finders)

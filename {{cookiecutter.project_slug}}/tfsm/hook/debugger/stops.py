@@ -12,7 +12,7 @@ from types import FrameType
 from ..private import pausing, pydevd_monitoring, pydevd_private
 from ..private.patches import feature
 from ..shared import state
-from . import conditions, missed, places
+from . import conditions, missed, pause, places, stepping
 from .extras import Extras
 
 
@@ -23,17 +23,20 @@ class _Stop(threading.local):
 _stop = _Stop()
 
 
-def install(extras: Extras | None = None) -> None:
-    added = extras or Extras()
+def install(extras: Extras) -> None:
     pydevd_private.disown(
         glob.glob(os.path.join(glob.escape(state.TOOL), "**", "*.py"), recursive=True)
     )
-    pydevd_private.around_stops(lambda frame: _stopped(frame, added))
-    pydevd_private.filter_breakpoints(lambda frame: is_hidden(frame, added), conditions.rewrite)
-    conditions.install(lambda: _evaluating(added))
-    added.at_script_end.append(missed.report)
+    pydevd_private.around_stops(
+        lambda frame: _stopped(frame, extras), pause.frame_to_show, stepping.is_our_work
+    )
+    pydevd_private.filter_breakpoints(lambda frame: is_hidden(frame, extras), conditions.rewrite)
+    conditions.install(lambda: _evaluating(extras))
+    extras.at_script_end.append(missed.report)
+    with feature("Pause in a script that waits"):
+        pause.install()
     with feature("keeping edits that are made at a stop"):
-        pydevd_private.around_commands(lambda: _requested(added))
+        pydevd_private.around_commands(lambda: _requested(extras))
 
 
 def stop_in(frame: FrameType, error: BaseException | None = None) -> None:
@@ -75,6 +78,9 @@ def _evaluating(extras: Extras) -> Iterator[dict[str, object]]:
 
 @contextmanager
 def _stopped(frame: FrameType, extras: Extras) -> Iterator[None]:
+    if isinstance(threading.current_thread(), pause.StandIn):
+        yield  # a step may be running, so nothing of it can be shown, or run again
+        return
     taken = {*frame.f_locals, *frame.f_globals}
     outer, _stop.frame = _stop.frame, frame
     try:
@@ -83,6 +89,7 @@ def _stopped(frame: FrameType, extras: Extras) -> Iterator[None]:
             yield
     finally:
         _stop.frame = outer
+        stepping.leave(frame)
         pydevd_monitoring.update()
         for name in extras.locals.keys() - taken:
             if name in frame.f_locals:

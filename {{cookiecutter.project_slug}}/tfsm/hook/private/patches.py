@@ -14,6 +14,7 @@ from ..shared.console import say_once
 Wrapper = Callable[..., Any]  # called with the original, then the original's arguments
 _INHERITED = object()
 _replaced: list[tuple[object, str, object]] = []  # owner, name and what it held
+wrapped_code: set[object] = set()  # of each original
 
 
 def replace(owner: object, name: str, value: object) -> None:
@@ -36,6 +37,7 @@ def wrap(owner: object, name: str, wrapper: Wrapper, parameters: str = "") -> No
 
     vars(wrapped)["autograph_info__"] = None  # AutoGraph must not rewrite it
     replace(owner, name, wrapped)
+    wrapped_code.add(getattr(original, "__code__", None))
 
 
 def uninstall(keep: int = 0) -> None:

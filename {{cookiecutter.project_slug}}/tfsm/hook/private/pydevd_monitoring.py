@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from ..shared import state
+from ..shared import state, threads
 from . import patches, pydevd_private
 
 POLL_SECONDS = 0.1  # for the IDE's Pause
@@ -46,7 +46,7 @@ class Monitor:
         self._api.register_callback(self._tool, events.JUMP, self._on_jump)
         atexit.register(_unregister, self._tool)
         self.update()
-        pydevd_private.start_unseen(self._poll)
+        threads.start_unseen(self._poll)
 
     def update(self) -> None:
         """A line is reported by the trace function or by us, never by both."""

@@ -16,7 +16,9 @@ from ..shared import diagnostics, state
 from . import patches
 
 STOP_AT_BREAKPOINT, STOP_AT_EXCEPTION, STEP_INTO_MY_CODE, NOT_STEPPING = 111, 122, 144, -1
-SUSPENDED = 2
+PAUSE, STEP_OVER = 105, 108
+STEPS = (107, STEP_OVER, 109, STEP_INTO_MY_CODE)
+RUNNING, SUSPENDED = 1, 2
 OTHER_BREAKPOINTS = (
     "break_on_caught_exceptions",
     "break_on_user_uncaught_exceptions",
@@ -80,13 +82,6 @@ def allow_exit() -> None:
         debugger().break_on_uncaught_exceptions = {}
 
 
-def start_unseen(action: Callable[[], None]) -> None:
-    """In a thread that goes on while the debugger has stopped all others."""
-    thread = threading.Thread(target=action, daemon=True)
-    vars(thread).update(pydev_do_not_trace=True, is_pydev_daemon_thread=True)
-    thread.start()
-
-
 def on_breakpoints_changed(action: Callable[[], None]) -> None:
     def consolidate(original: Any, *arguments: Any, **keywords: Any) -> None:
         original(*arguments, **keywords)
@@ -96,7 +91,7 @@ def on_breakpoints_changed(action: Callable[[], None]) -> None:
 
 
 def filter_breakpoints(
-    is_hidden: Callable[[FrameType], bool], rewrite: Callable[[str], str] = str
+    is_hidden: Callable[[FrameType], bool], rewrite: Callable[[str], str]
 ) -> None:
     """A hidden breakpoint has the condition False, so the user's own is not evaluated.
 
@@ -127,10 +122,19 @@ def filter_breakpoints(
     )
 
 
-def around_stops(context: Callable[[FrameType], AbstractContextManager[None]]) -> None:
+def around_stops(
+    context: Callable[[FrameType], AbstractContextManager[None]],
+    frame_for_pause: Callable[[FrameType], FrameType],
+    steps_past: Callable[[FrameType], bool],
+) -> None:
     wait = debugger().do_wait_suspend
 
     def wait_inside(thread: Any, frame: FrameType, *arguments: Any, **keywords: Any) -> Any:
+        if thread.stop_reason in STEPS and steps_past(frame):
+            thread.additional_info.pydev_state = RUNNING  # and still stepping
+            return None
+        if thread.stop_reason == PAUSE:
+            frame = frame_for_pause(frame)
         # TensorFlow's threads lose their entry between calls, from Python 3.12 on. With a new one,
         # pydevd would wait under one id and answer under another.
         vars(threading)["_active"][threading.get_ident()] = thread
@@ -154,20 +158,24 @@ def disown(files: list[str]) -> None:
     known = _module("pydevd_file_utils").NORM_PATHS_AND_BASE_CONTAINER
     known.update({file: (file, file, "pydevd_comm.py") for file in files})
     getattr(sys.modules.get("pydevd"), "_CACHE_FILE_TYPE", {}).clear()  # debugpy's has this too
+    if hasattr(debugger(), name := "notify_skipped_step_in_because_of_filters"):
+        patches.replace(debugger(), name, lambda _: None)  # debugpy would print it for our frames
 
 
-def describe_types(accepts: Callable[[type], bool], describe: Callable[[Any], str]) -> None:
+def describe_types(accepts: Callable[[type], bool], describe: Callable[[Any], str | None]) -> None:
+    """For a value that gets None, the debugger has its own words."""
+
     class Provider:
         def can_provide(self, kind: type, _name: str) -> bool:
             return accepts(kind)
 
-        def get_str(self, value: Any, *_: Any) -> str:
+        def get_str(self, value: Any, *_: Any) -> str | None:
             return describe(value)
 
     _add_extension("StrPresentationProvider", Provider())
 
 
-def suspend(frame: FrameType, error: BaseException | None = None) -> None:
+def suspend(frame: FrameType, error: BaseException | None) -> None:
     """Stop on the frame's current line. `settrace` would stop a line later."""
     thread, info = threading.current_thread(), _thread_info()
     if error is None:
@@ -179,6 +187,51 @@ def suspend(frame: FrameType, error: BaseException | None = None) -> None:
         info.pydev_message = "python-BaseException"
         debugger().set_suspend(thread, STOP_AT_EXCEPTION)
         debugger().do_wait_suspend(thread, frame, "exception", details)
+
+
+def on_pause(action: Callable[[], None]) -> None:
+    def set_suspend(original: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = original(*arguments, **keywords)
+        if keywords.get("is_pause"):
+            action()
+        return result
+
+    def take_focus(original: Any, *arguments: Any, **keywords: Any) -> None:
+        original(*arguments, **keywords | {"preserveFocusHint": False})
+
+    patches.wrap(debugger(), "set_suspend", set_suspend)
+    # With debugpy's hint for a Pause, VS Code would stay on the launcher and open no line.
+    if schema := sys.modules.get("_pydevd_bundle._debug_adapter.pydevd_schema"):
+        patches.wrap(schema.StoppedEventBody, "__init__", take_focus)
+
+
+def pause_in(frame: FrameType) -> None:
+    debugger().set_suspend(threading.current_thread(), PAUSE, is_pause=True)
+    debugger().do_wait_suspend(threading.current_thread(), frame, "line", None)
+
+
+def hand_on(thread: Any, frame: FrameType) -> None:
+    """Let that thread do what the user has told this one: go on, or step in that frame."""
+    info, own, step = thread.additional_info, _thread_info(), is_stepping()
+    own.pydev_step_cmd = NOT_STEPPING
+    info.pydev_step_cmd = STEP_OVER if step else NOT_STEPPING
+    info.pydev_step_stop = frame if step else None
+    info.pydev_state = RUNNING
+    outer = frame if step else None
+    while outer:
+        outer.f_trace, outer = debugger().trace_dispatch, outer.f_back
+    if hasattr(info, "update_stepping_info"):  # debugpy's
+        info.pydev_original_step_cmd = info.pydev_step_cmd
+        info.update_stepping_info()
+
+
+def is_to_stop(thread: threading.Thread) -> bool:
+    info = getattr(thread, "additional_info", None)
+    return getattr(info, "pydev_state", RUNNING) == SUSPENDED and thread not in _waiting
+
+
+def holds_a_thread() -> bool:
+    return bool(_waiting)
 
 
 def step_to_users_next_line() -> None:
@@ -197,8 +250,8 @@ def needs_tracing() -> bool:
     """Must the debugger see more than the lines with breakpoints?"""
     for thread in threading.enumerate():
         if info := getattr(thread, "additional_info", None):
-            is_to_stop = info.pydev_state == SUSPENDED
-            if (thread not in _waiting) if is_to_stop else info.pydev_step_cmd != NOT_STEPPING:
+            steps = info.pydev_state != SUSPENDED and info.pydev_step_cmd != NOT_STEPPING
+            if steps or is_to_stop(thread):
                 return True
     return any(getattr(debugger(), name, None) for name in OTHER_BREAKPOINTS)
 

@@ -12,7 +12,6 @@ from typing import Any
 
 from . import patches, pydevd_private
 
-RUNNING = 1
 Mapper = Callable[[str], "str | None"]
 
 
@@ -39,12 +38,14 @@ def find() -> OwnSession | None:
     return None
 
 
-def never_stop() -> None:
-    """The IDE pauses all processes of a session, and a paused launcher would relay nothing."""
+def never_stop(on_pause: Callable[[], None]) -> None:
+    """A paused launcher would relay nothing."""
 
     def go_on(thread: Any, *_: Any, **__: Any) -> None:
-        thread.additional_info.pydev_state = RUNNING
+        thread.additional_info.pydev_state = pydevd_private.RUNNING
         thread.additional_info.pydev_step_cmd = pydevd_private.NOT_STEPPING
+        if thread.stop_reason == pydevd_private.PAUSE:
+            on_pause()
 
     patches.replace(pydevd_private.debugger(), "do_wait_suspend", go_on)
 
@@ -53,6 +54,13 @@ def report_pid(pid: int) -> None:
     """To debugpy's adapter, which would take the container's own for a process of the host."""
     module = importlib.import_module("_pydevd_bundle.pydevd_process_net_command_json")
     patches.replace(module, "os", SimpleNamespace(**{**vars(os), "getpid": lambda: pid}))
+
+
+def send_no_output() -> None:
+    """For debugpy. The link sends the IDE all output, with the paths that the IDE knows."""
+    kind = importlib.import_module("pydevd").PyDB
+    patches.replace(kind, "enable_output_redirection", lambda *_: None)
+    patches.replace(kind, "is_output_redirected", property(lambda _: True, lambda *_: None))
 
 
 def map_paths(to_container: Mapper, to_ide: Mapper) -> None:

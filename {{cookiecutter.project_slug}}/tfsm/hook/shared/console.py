@@ -3,14 +3,40 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _said: set[str] = set()
+_recent: deque[bytes] = deque(maxlen=50)
+_copies: list[Callable[[bytes], None]] = []
 
 
 def say(message: str) -> None:
+    line = f"tfsm: {message}\n"
     sys.stdout.flush()
-    sys.stderr.write(f"tfsm: {message}\n")
+    sys.stderr.write(line)
     sys.stderr.flush()
+    copy(line.encode(errors="replace"))
+
+
+def copy(shown: bytes) -> None:
+    """Of what this process has put on its console."""
+    _recent.append(shown)
+    for write in list(_copies):
+        write(shown)
+
+
+@contextmanager
+def copied_to(write: Callable[[bytes], None]) -> Iterator[None]:
+    """For a second console, which starts with the latest lines."""
+    write(b"".join(list(_recent)))
+    _copies.append(write)
+    try:
+        yield
+    finally:
+        _copies.remove(write)
+        _recent.clear()
 
 
 def say_once(message: str) -> None:

@@ -12,7 +12,7 @@ from typing import IO, cast
 
 from tfsm.common import detached, interrupts
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import timeouts
+from tfsm.hook.shared import threads, timeouts
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.job import OUTPUT, SAVING, Job
 from tfsm.hook.shared.options import Options
@@ -25,7 +25,7 @@ from tfsm.targets.container import grace
 from tfsm.targets.container.local_mode import Host
 from tfsm.targets.transcript import Transcript
 
-Event = tuple[Host, int] | TfsmError
+Event = tuple[Host, int] | BaseException
 STOP_SECONDS = timeouts.seconds("stop")
 
 
@@ -61,7 +61,7 @@ class Lifeline:
             status = re.search(r"status (\d+)$", last_words)
             events.put((host, int(status[1])) if status else ContainerLost(host, last_words))
 
-        threading.Thread(target=follow, daemon=True).start()
+        threads.start_unseen(follow)
 
     def send(self, message: object) -> None:
         self._write(json.dumps(message).encode() + b"\n")
@@ -96,7 +96,7 @@ class Session:
     _credentials: dict[str, str] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def attend(
-        self, run: runs.Run, hosts: list[Host], on_start: Callable[[], None], image_id: str = ""
+        self, run: runs.Run, hosts: list[Host], on_start: Callable[[], None], image_id: str
     ) -> tuple[int, str]:
         """Give the first failure's status and who failed, or 0 once all have ended."""
         events: queue.SimpleQueue[Event] = queue.SimpleQueue()
@@ -117,7 +117,7 @@ class Session:
                 lifeline.send(dataclasses.asdict(debugged if host == chosen else job))
             on_start()
             if self.options.tfdbg:
-                threading.Thread(target=_pass_input, args=(lifelines[chosen],), daemon=True).start()
+                threads.start_unseen(lambda: _pass_input(lifelines[chosen]))
             with copy.beside_the_run():
                 return _first_failure(events, hosts)
         finally:
@@ -182,7 +182,7 @@ def _next_end(events: "queue.SimpleQueue[Event]") -> tuple[Host, int]:
             event = events.get(timeout=0.5)
         except queue.Empty:  # Windows delivers Ctrl-C only between waits
             continue
-        if isinstance(event, TfsmError):
+        if isinstance(event, BaseException):
             raise event
         return event
 

@@ -43,9 +43,7 @@ def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None
     return outcome.of_run(status, run.output, options, who)
 
 
-def make_plan(
-    settings: Settings, options: Options, scratch: Path, link: Link | None = None
-) -> Plan:
+def make_plan(settings: Settings, options: Options, scratch: Path, link: Link | None) -> Plan:
     image = training_image.prepare(settings, checks.engine().require(), scratch)
     channels = description.local_channels(settings)
     data = {f"{DATA}/{name}": Path(folder) for name, folder in channels.items()}

@@ -18,8 +18,13 @@ from tfsm.project.schema import Settings
 
 
 def make_link(settings: Settings, options: Options) -> Link | None:
-    if not options.debug:
-        return None
+    link = _link(settings, options) if options.debug else None
+    if link and own_session.find():
+        own_session.pass_pause_to(link)
+    return link
+
+
+def _link(settings: Settings, options: Options) -> Link | None:
     paths, session = mappings.paths(settings), own_session.find()
     own = own_session.join(session, paths) if session else None
     if options.own_session:

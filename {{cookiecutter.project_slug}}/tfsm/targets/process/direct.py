@@ -11,10 +11,11 @@ from tfsm.common import interrupts
 from tfsm.common.errors import UsageError
 from tfsm.hook.boot import contract, runner
 from tfsm.hook.private import pydevd_private
+from tfsm.hook.shared import threads, timeouts
 from tfsm.hook.shared.console import say
 from tfsm.hook.shared.diagnostics import swallowed
 from tfsm.hook.shared.options import Options
-from tfsm.project import bootstrap, runs
+from tfsm.project import runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes
 from tfsm.targets import description, outcome, saving, strays
@@ -24,8 +25,6 @@ from tfsm.targets.process import startup, tee
 def run(settings: Settings, options: Options) -> int:
     if settings.instances > 1:
         raise UsageError("Several instances need containers. Use --target container.")
-    startup.install_requirements(settings)
-    bootstrap.ensure_extra(settings.project, "process")
     startup.prepare(settings)
     debugged = options.debug and pydevd_private.is_loaded()
     if options.debug and not debugged:
@@ -52,9 +51,9 @@ def run(settings: Settings, options: Options) -> int:
         # The script must not import what a container would not have.
         sys.path[:] = [e for e in sys.path if Path(e).resolve() != settings.project.resolve()]
         ended = threading.Event()
-        pydevd_private.start_unseen(lambda: _enforce_stop(ended, settings.checkpoints))
+        threads.start_unseen(lambda: _enforce_stop(ended, settings.checkpoints))
         with (
-            notes.followed(run.output, options, pydevd_private.start_unseen),
+            notes.followed(run.output, options),
             strays.named(settings),
             tee.logged_to(run.output / runs.LOG),
             interrupts.passed_to_script(),
@@ -72,7 +71,9 @@ def _enforce_stop(ended: threading.Event, checkpoints: Path) -> None:
     """A script can swallow the interrupt."""
     while not interrupts.received:
         time.sleep(0.1)
-    saving.wait_in_process(ended, checkpoints)
+    is_saving = interrupts.script_handles_sigterm() and not ended.is_set()
+    if not is_saving or saving.wait(lambda: not ended.is_set(), checkpoints):
+        time.sleep(timeouts.seconds("stop"))
     with swallowed("write to the console", OSError):
         say(interrupts.STOPPED)
     os._exit(interrupts.status())
