@@ -5,7 +5,7 @@ import pytest
 from stand_ins import hook_run
 
 
-@pytest.fixture(scope="module", params=["2.21", "2.15"], ids=["python-3.12", "python-3.9"])
+@pytest.fixture(scope="module", params=["2.21", "2.15", "2.13", "2.12"])
 def tensorflow(request):
     return request.param
 

@@ -17,7 +17,8 @@ SEEDED = SCRIPTS / "seeded.py"
 
 @pytest.mark.parametrize(
     ("tensorflow", "keras"),
-    [("2.15", "keras.src.engine"), ("2.21", "tf_keras"), ("newest", "keras.src.models")],
+    [("2.12", "keras.engine"), ("2.13", "keras.src.engine"), ("2.15", "keras.src.engine")]
+    + [("2.21", "tf_keras"), ("newest", "keras.src.models")],
 )
 def test_every_kind_of_code_stops_with_values(tmp_path, tensorflow, keras):
     places = [(file, f"# at: {name}") for name, file, _ in marks(SCRIPTS)]
@@ -72,7 +73,7 @@ def test_from_step_gives_that_steps_batch_and_weights(start, undisturbed, tensor
     stop = run.next_stop()
     assert stop.evaluate("int(x[0, 0]), tfsm.step, int(tfsm.batch[0][0, 0])") == "(40, 11, 40)"
     assert stop.evaluate("list(tfsm.weights) == sorted(tfsm.weights)") == "True"
-    kernel = "dense/kernel" if tensorflow == "2.15" else "sequential/dense/kernel"
+    kernel = "sequential/dense/kernel" if tensorflow == "2.21" else "dense/kernel"
     total = stop.evaluate(f"'%.6f' % tf.reduce_sum(tfsm.weights[{kernel!r}])")
     assert total == result(undisturbed, "After step 10")
     assert stop.evaluate("float(tfsm.loss) > 0, len(tfsm.gradients)") == "(True, 4)"
@@ -118,6 +119,39 @@ def test_stepping_into_a_function_from_traced_code(start, tmp_path):
     assert (stop.function, stop.line, stop.evaluate("float(y)")) == ("halve", 3, "6.0")
     stop.resume()
     run.ends(0)
+
+
+@pytest.fixture
+def endless(tmp_path):
+    script = tmp_path / "source" / "endless.py"
+    script.parent.mkdir()
+    script.write_text(
+        "import tensorflow as tf\n"
+        "model = tf.keras.Sequential([tf.keras.layers.Dense(1)])\n"
+        "model.compile('sgd', 'mse')\n"
+        "rows = tf.data.Dataset.from_tensors(([[1.0]], [[1.0]])).repeat()\n"
+        "model.fit(rows, steps_per_epoch=9, epochs=10**6, verbose=2)\n"
+    )
+    return script
+
+
+def test_stepping_into_fit_opens_keras_and_nothing_that_the_hook_uses(start, endless):
+    run = start(endless, "model.fit(")
+    run.next_stop().step_into()
+    stop = run.next_stop()
+    assert "keras" in stop.file.parts and stop.function == "error_handler"  # its wrapper of fit()
+    assert stop.files[1] == endless and stop.evaluate("fn.__name__") == "fit"
+
+
+def test_pause_in_the_midst_of_training_is_on_the_users_line(start, endless):
+    run = start(endless, on_nan="", all_rules=False)
+    run.wait_for("Epoch 3/")
+    run.ide.pause()
+    stop = run.next_stop()
+    assert (stop.file, stop.line, stop.evaluate("len(model.layers)")) == (endless, 5, "1")
+    epochs = run.output.count("Epoch")
+    stop.resume()
+    run.wait_for(f"Epoch {epochs + 9}/")
 
 
 def test_a_breakpoint_in_library_code_hits(tmp_path):

@@ -34,7 +34,7 @@ def test_a_condition_on_the_step_is_decided_ahead_of_it(run_with, scenario, eage
         "(5, True)"
     ]
     assert run.ends(0).output.count("<eager>") == eager_runs
-    assert "tfsm:" not in run.output and "Error" not in run.output
+    assert not run.said and "Error" not in run.output
 
 
 def test_other_terms_are_evaluated_only_in_those_steps_and_change_nothing(run_with):
@@ -47,7 +47,7 @@ def test_other_terms_are_evaluated_only_in_those_steps_and_change_nothing(run_wi
 
 def test_a_step_that_never_comes_is_no_limit_of_ours(run_with):
     run = run_with("in_fit", ["layer", "tfsm.step == 100"]).ends(0)
-    assert "tfsm:" not in run.output and "<eager>" not in run.output
+    assert not run.said and "<eager>" not in run.output
 
 
 def test_logpoints(run_with):

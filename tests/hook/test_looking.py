@@ -50,7 +50,7 @@ def test_an_edit_holds_however_small(play, mark, edit, weight, lines):
     run.ide.remove_breakpoint(stop.file, stop.line)
     stop.resume()
     assert results(run) == {"train": weight}
-    assert run.output.count("tfsm: ") == run.output.count("`gain` was changed") == lines
+    assert len(run.said) == run.output.count("`gain` was changed") == lines
 
 
 def test_the_loss_and_gradients_are_the_steps_own_in_it_and_after_it(play):
@@ -69,7 +69,7 @@ def test_the_loss_and_gradients_are_the_steps_own_in_it_and_after_it(play):
     assert len(set(seen["call"])) == 3
     assert seen["call"] == seen["on_train_batch_end"]
     assert results(run) == results(play(LOOKING, "train", debug=False))
-    assert "tfsm: " not in run.output
+    assert not run.said
 
 
 def test_loss_scaling_does_not_show(play):
@@ -114,4 +114,4 @@ def test_a_post_mortem_shows_the_state_of_the_failure(play):
 def test_rounding_that_adam_magnifies_is_not_called_a_difference(play):
     run = play(LOOKING, "no_result", "no result")
     assert len(list(run.stops())) == 3
-    assert "tfsm: " not in run.ends(0).output
+    assert not run.ends(0).said

@@ -30,5 +30,5 @@ def test_with_no_patch_at_all_a_gate_fails_and_a_recorder_steps_aside(tmp_path):
     run = hook_run.start(tmp_path, script, debug=False, cold=True, on_nan="fail")
     run.ends(1, "the run fails: the guard could not be installed")
     run = hook_run.start(tmp_path, script, debug=False, record=True).ends(0)
-    [line] = [line for line in run.output.splitlines() if line.startswith("tfsm:")]
+    [line] = run.said
     assert "The recorder does not know these library versions" in line

@@ -93,6 +93,8 @@ def target_network():
 
 
 def warm_up():
+    if tf.__version__.startswith("2.12."):  # its schedule has no warm-up
+        return
     rate = keras.optimizers.schedules.CosineDecay(0.0, 150, warmup_target=0.02, warmup_steps=150)
     fit(mlp(L.Dense(1)), "mse", X, AMOUNT, keras.optimizers.Adam(rate), 6, batch_size=8)
 

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..debugger import places, values
+from ..private import tf_private
 from ..tracing.shortcut import Shortcut
 
 DATA_ARGUMENTS = ("x", "y", "sample_weight", "validation_data")
@@ -145,6 +146,6 @@ def _names(stack: list[places.Place]) -> Iterator[tuple[str, Any]]:
 
 def _is_table(value: Any) -> bool:
     is_pandas = type(value).__module__.startswith("pandas") and hasattr(value, "to_numpy")
-    is_tensor = isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value)
+    is_tensor = isinstance(value, tf.Tensor) and not tf_private.is_symbolic(value)
     is_array = isinstance(value, np.ndarray) and not isinstance(value, np.memmap)
     return (is_pandas or is_tensor or is_array) and bool(values.shape(value))

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from . import tf_private
 from .patches import Wrapper, wrap
 
 # Keras 2's layers count their seeds up at each call.
@@ -19,7 +20,8 @@ TRAINABLE = "_trainable"
 
 def imported() -> list[Any]:
     """Each Keras that the script has imported, and that runs on TensorFlow."""
-    modules = dict.fromkeys(sys.modules.get(name) for name in ("keras", "tf_keras"))  # or both one
+    names = ("keras" if tf_private.RELEASE >= (2, 13) else "keras.api._v2.keras", "tf_keras")
+    modules = dict.fromkeys(map(sys.modules.get, names))  # or both one
     loaded: list[Any] = [module for module in modules if hasattr(module, "Model")]
     return [keras for keras in loaded if keras.backend.backend() == "tensorflow"]
 
@@ -53,7 +55,7 @@ def is_coordinated(model: Any) -> bool:
 
 
 def steps_per_call(model: Any) -> int:
-    steps = getattr(model, "steps_per_execution", 1)
+    steps = getattr(model, "steps_per_execution", getattr(model, "_steps_per_execution", 1))  # 2.13
     return int(steps.numpy() if isinstance(steps, tf.Variable) else steps or 1)
 
 
@@ -70,7 +72,7 @@ def one_step_per_call(model: Any) -> Iterator[None]:
             steps.assign(count)
 
 
-def on_batch(function: Any, steps: int = 1) -> Callable[[Any], Any]:
+def on_batch(function: Any, steps: int) -> Callable[[Any], Any]:
     """Turn Keras's function of an iterator into one of a batch."""
     inner = getattr(function, "python_function", function)  # Keras 2's is a tf.function
 

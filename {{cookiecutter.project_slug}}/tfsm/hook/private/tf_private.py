@@ -19,6 +19,7 @@ import tensorflow as tf
 from .patches import Wrapper, wrap
 
 FOLDER = os.path.dirname(tf.__file__) + os.sep
+RELEASE = tuple(map(int, tf.__version__.split(".")[:2]))
 _DEPENDENCIES = "framework.auto_control_deps_utils"
 
 
@@ -32,6 +33,11 @@ def _probe(owner: object, *names: str) -> None:
         getattr(owner, name)
 
 
+def is_symbolic(value: Any) -> bool:
+    """tf.is_symbolic_tensor, which 2.12 lacks."""
+    return isinstance(value, tf.Tensor) and not isinstance(value, tf.__internal__.EagerTensor)
+
+
 # tf.function
 
 INITIALIZER = "initialize_variables"  # the name of the graph that a first call runs by the way
@@ -39,18 +45,22 @@ INITIALIZER = "initialize_variables"  # the name of the graph that a first call 
 
 def around_functions(call: Wrapper, execute: Wrapper, trace: Wrapper, rewrite: Wrapper) -> None:
     functions = "eager.polymorphic_function"
-    concrete = _module(f"{functions}.concrete_function").ConcreteFunction
+    home = "concrete_function" if RELEASE >= (2, 14) else "monomorphic_function"
+    concrete = _module(f"{functions}.{home}").ConcreteFunction
+    inputs = "tensor_inputs" if RELEASE >= (2, 14) else "args"
     _probe(_module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
     _probe(tf.Tensor, "_shape_tuple")
     _probe(_module(_DEPENDENCIES), "get_read_only_resource_input_indices_graph")
     wrap(_module(f"{functions}.polymorphic_function").Function, "__call__", call)
-    wrap(concrete, "_call_flat", execute, "self tensor_inputs captured_inputs")
+    wrap(concrete, "_call_flat", execute, f"self {inputs} captured_inputs")
     wrap(_module("framework.func_graph"), "func_graph_from_py_func", trace, "name python_func")
     wrap(_module("autograph.impl.api"), "_convert_actual", rewrite, "entity")
 
 
 def around_autograph_calls(wrapper: Wrapper) -> None:
     wrap(_module("autograph.impl.api"), "converted_call", wrapper, "f args kwargs")
+    if RELEASE < (2, 13):  # tf.function takes it from here
+        wrap(_module("autograph"), "converted_call", wrapper, "f args kwargs")
 
 
 def rebound(function: Any) -> Any:
@@ -77,7 +87,26 @@ def read_only_inputs(graph: Any) -> set[int]:
 
 
 def forget_traces(function: Any) -> None:
-    function._function_cache.clear()
+    owners = [function]
+    if RELEASE < (2, 14):
+        owners = [function._variable_creation_fn, function._no_variable_creation_fn]
+    for owner in filter(None, owners):
+        owner._function_cache.clear()
+
+
+def decorating(function: Any, wrapper: Any) -> Any:
+    """For a function that is about to be traced. The wrapper must call its own `__wrapped__`."""
+    if RELEASE < (2, 13):  # AutoGraph has yet to put its copy in the innermost one's place
+        return tf.__internal__.decorator.make_decorator(function, wrapper)
+    return functools.wraps(function)(wrapper)
+
+
+def as_tensors(inputs: Any) -> list[Any]:
+    """Of a graph. Before 2.14 a variable among them is not yet its handle, which counts once."""
+    if RELEASE >= (2, 14):
+        return list(inputs)
+    keyed = {id(x) if isinstance(x, tf.Variable) else object(): x for x in inputs}
+    return [x.handle if isinstance(x, tf.Variable) else x for x in keyed.values()]
 
 
 def execute(concrete: Any, inputs: list[Any]) -> Any:
@@ -188,12 +217,10 @@ def add_eager_branch(traced: Any, eager: Callable[[Any], Any], switch: Any) -> N
         )
         return tf.cond(ticket < 0, lambda: in_python(replace, [ticket], specs), as_graph)
 
-    function = tf.function(
-        switched,
-        input_signature=structure.get_flat_tensor_specs(inputs),
-        autograph=False,
-        experimental_attributes={"_tf_data_function": True},
-    ).get_concrete_function()
+    signature = structure.get_flat_tensor_specs(inputs)
+    function = tf.function(switched, input_signature=signature, autograph=False)
+    function._attributes["_tf_data_function"] = True  # 2.12 refuses it as an argument
+    function = function.get_concrete_function()
     _probe(traced, "_function")
     traced._function, traced.tfsm_unswitched = function, graph_function
 

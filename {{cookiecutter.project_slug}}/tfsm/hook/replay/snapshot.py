@@ -55,7 +55,7 @@ def resources(variables: Iterable[Any]) -> list[Resource]:
         whole = tf_private.container(variable)
         is_spread = isinstance(whole, tf.distribute.DistributedValues)
         for part in whole.values if is_spread else [whole]:
-            if not tf.is_symbolic_tensor(handle := part.handle):
+            if not tf_private.is_symbolic(handle := part.handle):
                 size = _size(part.dtype, part.shape)
                 found[id(handle)] = Resource(handle, part.dtype, size, whole)
     return list(found.values())

@@ -36,8 +36,8 @@ class Notes:
 _terminal_debuggers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def install(clock: Clock | None = None, watch: Watch | None = None) -> None:
-    run = functools.partial(_run, clock or Clock(), watch or Watch())
+def install(clock: Clock, watch: Watch) -> None:
+    run = functools.partial(_run, clock, watch)
     tf_private.around_sessions(_create_op, _open_session, run)
 
 
@@ -173,9 +173,7 @@ def _tensors(frame: FrameType) -> list[Any]:
             if type(local) in (list, tuple)
             else [local]
         )
-        found += [
-            part for part in parts if isinstance(part, tf.Tensor) and tf.is_symbolic_tensor(part)
-        ]
+        found += [part for part in parts if tf_private.is_symbolic(part)]
     return found
 
 

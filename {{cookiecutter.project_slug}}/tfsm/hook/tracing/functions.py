@@ -77,7 +77,7 @@ class Engine(Protocol):
     def tracing_failed(self, call: Call) -> None: ...
 
 
-def hand_calls_to(engine: Engine, before: Callable[[Call], None] | None = None) -> None:
+def hand_calls_to(engine: Engine, before: Callable[[Call], None] | None) -> None:
     """`before` may change the arguments of the script's own calls."""
     call = functools.partial(pausing.call_untraced, _call, engine, before)
     trace = functools.partial(pausing.call_untraced, _trace)
@@ -179,7 +179,7 @@ def _execute(
     call = here.call if here.call and here.call.graph is None else Call(None, (), {})
     call.trace, call.graph, call.concrete = trace, graph, concrete
     call.run_graph = (lambda: trace.untapped(run())) if trace.taps else run
-    call.inputs, call.captured = list(tensor_inputs), list(captured_inputs)
+    call.inputs, call.captured = tf_private.as_tensors(tensor_inputs), list(captured_inputs)
     with state.setting(call=None):
         return engine.run(call)
 
@@ -190,14 +190,14 @@ def _trace(original: Any, name: str, python_func: Any, *arguments: Any, **keywor
 
     def record(*given: Any, **named: Any) -> Any:
         with traces.recording(trace):
-            result = python_func(*given, **named)
+            result = watched.__wrapped__(*given, **named)
         is_kerass = here.phase == "fit" and call and not _is_users(call.function.python_function)
         return {**result, **trace.tapped()} if is_kerass and type(result) is dict else result
 
-    @functools.wraps(python_func)
-    def watched(*given: Any, **named: Any) -> Any:
+    def traced(*given: Any, **named: Any) -> Any:
         return pausing.call_traced(record, *given, **named)
 
+    watched = tf_private.decorating(python_func, traced)
     # A graph that is traced to be saved, or for tf.data, must stay as the user wrote it.
     taps = bool(call) and tf.executing_eagerly() if here.taps is None else here.taps
     in_xla = here.in_xla or bool(call and tf_private.uses_xla(call.function))
