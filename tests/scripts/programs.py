@@ -1,5 +1,6 @@
 """What the sound and the faulty programs share. Each is a function, and several run in turn."""
 
+import gc
 import json
 import sys
 from contextlib import suppress
@@ -63,13 +64,16 @@ def mse(first, second):
 
 def main(functions):
     """Each starts with a clean slate, as a run of its own would."""
+    gc.unfreeze()
+    [engine] = [thing for thing in gc.get_objects() if type(thing) is Engine]
+    gc.freeze()
     for name in sys.argv[2].split(","):
         keras.utils.set_random_seed(0)
         keras.mixed_precision.set_global_policy("float32")
         state.start(state.job)
         with suppress(state.NanFound):
             functions[name]()
-            Engine.installed.finish()
+            engine.finish()
         found = [[f.rule, f.file, f.line, f.message] for f in state.findings]
         print(f"\nResult of {name}: {json.dumps(found)}")
     state.start(state.job)

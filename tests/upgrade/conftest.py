@@ -5,6 +5,7 @@ import pytest
 from stand_ins.environments import REPOSITORY
 
 FIRST_RELEASE = "987fdd6"
+UPGRADE_STEP = "from tfsm import settings", "from tfsm.project import settings"  # CHANGELOG.md
 
 
 @pytest.fixture

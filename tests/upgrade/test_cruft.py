@@ -6,21 +6,20 @@ import subprocess
 from stand_ins.engine import assert_in_a_container
 from stand_ins.launch import line_of
 from stand_ins.project import GIT, Project, commit_all, cruft, free_port
+from upgrade.conftest import UPGRADE_STEP
 
 SCRIPT = "training/mnist_tf2.py"
 
 
-def test_patches_follow_and_the_click_still_stops(first_release, template, image, tmp_path):
+def test_a_patch_is_merged_and_the_click_still_stops(first_release, template, image, tmp_path):
     cruft("create", "--no-input", first_release, cwd=tmp_path, home=tmp_path)
     project = Project(tmp_path / "mnist-debug")
     commit_all(project.folder, force=False)
     project.edit(".run/Debug Server.run.xml", "4200", str(free_port()))
     project.set(image=f'"{image}"', epochs=1)
-    project.edit("tfsm/hook/console.py", 'f"tfsm: {message}', 'f"patched: {message}')
-    project.edit("tfsm/targets/cloud_job.py", "POLL_SECONDS = 3", "POLL_SECONDS = 30")
-    project.edit("tfsm/cli.py", "    interrupts.install()\n", "    interrupts.install()  # mine\n")
+    project.edit("tfsm/__main__.py", "sys.exit(main())", 'print("patched")\nsys.exit(main())')
     project.write("training/nothing.py", "")
-    project.tfsm("train", "--script", "training/nothing.py").ends(0, "patched: Done")
+    project.tfsm("train", "--script", "training/nothing.py").ends(0, "patched")
     [old_run], settings = project.outputs(), (project / "tfsm.toml").read_bytes()
     commit_all(project.folder, force=False)
 
@@ -37,8 +36,6 @@ def test_patches_follow_and_the_click_still_stops(first_release, template, image
         "__init__.py",
         "__main__.py",
     }
-    assert "POLL_SECONDS = 30" in (project / "tfsm/targets/cloud/watch.py").read_text()
-    assert "# mine" in (project / "tfsm/commands/cli.py").read_text()
     assert (project / "tfsm.toml").read_bytes() == settings
 
     click = project.click_debug(breakpoints=[(SCRIPT, "return (images - mean)")])
@@ -51,8 +48,9 @@ def test_patches_follow_and_the_click_still_stops(first_release, template, image
     assert_in_a_container(stop, project)
     click.ide.remove_breakpoint(stop.file, stop.line)
     stop.resume()
-    click.ends(0, "patched: Done")
+    click.ends(0, "patched")
 
+    project.edit("tests/test_training.py", *UPGRADE_STEP)
     assert b"3 passed" in subprocess.check_output(
         [project.python, "-m", "pytest"], cwd=project.folder
     )

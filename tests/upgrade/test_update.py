@@ -1,15 +1,18 @@
-"""`tfsm update`, on projects of the first release."""
+"""`tfsm update`, on projects of earlier releases."""
 
 import json
+import os
+import shutil
 import subprocess
 
 import pytest
 
-from stand_ins.environments import BIN, REPOSITORY
+from stand_ins.environments import BIN, REPOSITORY, with_a_numpy_that_is_too_new
 from stand_ins.project import Project, cookiecutter, cruft
 from stand_ins.repository import contents
 from tfsm.scaffold import delivered, render
 from upgrade import earlier_files
+from upgrade.conftest import UPGRADE_STEP
 
 
 @pytest.fixture
@@ -40,9 +43,30 @@ def test_it_becomes_a_new_project_with_the_users_own_files(old, generated, comma
 @pytest.mark.slow
 def test_the_first_releases_tests_and_command_still_work(old, command):
     command(old.folder, "update")
+    old.edit("tests/test_training.py", *UPGRADE_STEP)
     assert b"3 passed" in subprocess.check_output([BIN / "pytest"], cwd=old.folder)
     old.use_script("import sys; print('RESULT', sys.argv[1:])")
     old.tfsm("train", "--target", "process").ends(0, "RESULT ['--epochs', '5', '--batch-size'")
+
+
+@pytest.mark.slow
+def test_a_project_that_numpy_has_broken_trains_after_an_update(first_release, tmp_path, command):
+    subprocess.run(["git", "checkout", "-q", "09147c8"], cwd=first_release, check=True)
+    cookiecutter(first_release, tmp_path / "old").ends(0)
+    old = Project(tmp_path / "old/mnist-debug")
+    shutil.rmtree(old / ".venv")
+    old.python = with_a_numpy_that_is_too_new(old / ".venv")
+    old.env["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])
+    old.use_script("import tensorflow")
+    old.set(target='"process"')
+    command(old.folder, "update")
+    broken = "TensorFlow 2.21.0 cannot be imported with NumPy 2.6.0 on Python 3.12"
+    old.tfsm("doctor").ends(1, f"FIX TensorFlow  {broken}")
+    assert "with NumPy 2.5." in old.tfsm("train").ends(0, ".venv is mended").output
+    old.write("training/requirements.txt", "numpy==2.2.6")  # it may still move any version
+    old.tfsm("train").ends(0, "Using TensorFlow 2.21.0 with NumPy 2.2.6")
+    old.use_script("")
+    assert "Installing" not in old.tfsm("train").ends(0).output
 
 
 def test_a_changed_file_is_shown_and_asked_about(old, command):

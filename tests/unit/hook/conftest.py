@@ -16,9 +16,8 @@ def engine(tmp_path, request):
         state.is_users.cache_clear()
 
     start(source=str(request.path.parent), on_nan="fail")
-    engine = Engine()
+    engine = Engine(lambda: None)
     engine.install()
     yield engine
     patches.uninstall()
-    Engine.installed = None
     start(source="")

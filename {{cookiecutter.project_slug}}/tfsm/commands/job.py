@@ -11,7 +11,7 @@ from tfsm.hook.shared.options import Options
 from tfsm.project.schema import Settings
 
 
-def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str] = ()) -> int:
+def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str]) -> int:
     options = Options(**{f.name: flags[f.name] for f in fields(Options) if flags.get(f.name)})
     verbs = {"debug": debug.run, "train": train.run, "submit": submit.run}
     try:

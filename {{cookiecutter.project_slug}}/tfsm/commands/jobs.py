@@ -22,7 +22,7 @@ from tfsm.targets.cloud.log_lines import Style
 REASON_LENGTH = 200
 
 
-def run(project: Path, action: str | None, name: str = "", verbose: bool = False) -> int:
+def run(project: Path, action: str | None, name: str, verbose: bool) -> int:
     settings = settings_file.load(project, require_data=False)
     with aws.explained("list the jobs" if not action else f"reach the job {name}"):
         session = account.checked_session(records.job_named(name, project, settings.region).region)

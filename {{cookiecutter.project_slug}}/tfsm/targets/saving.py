@@ -1,6 +1,5 @@
 """After a Stop, wait for a script that handles SIGTERM, as SageMaker would."""
 
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -40,10 +39,3 @@ def wait(is_saving: Callable[[], bool], checkpoints: Path) -> bool:
 def _tell(message: str) -> None:
     with swallowed("write to the console", OSError):  # a closed terminal must not cut the save
         say(message)
-
-
-def wait_in_process(ended: threading.Event, checkpoints: Path) -> None:
-    """For a script in this process. One that does not handle SIGTERM gets a few seconds."""
-    is_saving = interrupts.script_handles_sigterm() and not ended.is_set()
-    if not is_saving or wait(lambda: not ended.is_set(), checkpoints):
-        time.sleep(timeouts.seconds("stop"))

@@ -67,12 +67,6 @@ def edit_compose(command: list[str], edit: Callable[[dict[str, Any]], Any]) -> N
     local.retrieve_artifacts = lambda *_: ""
 
 
-def keep_to_configured_endpoints(boto: Any) -> None:
-    """The SDK names the public STS address itself, whatever AWS_ENDPOINT_URL or a profile says."""
-    make_client = boto.client
-    boto.client = lambda *arguments, endpoint_url=None, **named: make_client(*arguments, **named)
-
-
 def train(trainer: Any) -> None:
     """The outermost wrapper only builds AWS clients for telemetry, which is off."""
     method = type(trainer).train

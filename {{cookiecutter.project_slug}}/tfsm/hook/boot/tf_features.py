@@ -18,8 +18,8 @@ from ..steps.engine import Engine
 from ..tracing import functions
 
 
-def install(job: Job, extras: Extras | None = None) -> Engine:
-    extras, engine = extras or Extras(), Engine(on_reaching_from_step=pipelines.refresh)
+def install(job: Job, extras: Extras) -> None:
+    engine = Engine(on_reaching_from_step=pipelines.refresh)
     if pydevd_private.breakpoints() is None:
         say("This debugger's breakpoints cannot be read, so everything runs eagerly, and slowly.")
     if job.needs_steps:
@@ -57,4 +57,3 @@ def install(job: Job, extras: Extras | None = None) -> Engine:
     if job.dump:
         with feature("--dump"):
             dump.install(job)
-    return engine

@@ -15,7 +15,7 @@ STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "DELETE_ATTR")
 
 
 class Mentions:
-    def __init__(self, codes: Iterable[CodeType] = ()) -> None:
+    def __init__(self, codes: Iterable[CodeType]) -> None:
         self.places: dict[str, list[str]] = {}  # by name, and by chain such as "np.random.rand"
         self.stored: set[str] = set()
         self.codes: set[CodeType] = set()

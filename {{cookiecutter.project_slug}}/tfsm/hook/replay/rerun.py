@@ -187,7 +187,7 @@ def replay(call: Call, batch: Any) -> Evidence:
     return evidence
 
 
-def look(call: Call, batch: Any, with_ops: bool = True) -> Evidence:
+def look(call: Call, batch: Any, with_ops: bool) -> Evidence:
     """The same for a call that may well be sound, and so must be left as it is."""
     evidence = (_Look if with_ops else Glance)(batch)
     evidence.ends_early = call.trace.gradients <= 1

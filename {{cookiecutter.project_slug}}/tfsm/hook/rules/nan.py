@@ -6,7 +6,6 @@ Going backwards is what spares a -inf mask: it is reached only if it led to the 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -63,12 +62,10 @@ def in_loss(evidence: Evidence) -> Finding | None:
     return None
 
 
-def in_weights(evidence: Evidence, variables: Iterable[Any] = ()) -> Finding | None:
-    """`variables` are looked at as they are now, besides those that the evidence holds."""
-    damaged = evidence.damaged + [(v, v) for v in variables if v.trainable and values.flaw(v)]
-    if not damaged:
+def in_weights(evidence: Evidence) -> Finding | None:
+    if not evidence.damaged:
         return None
-    damage = describe_damage(*damaged[0])
+    damage = describe_damage(*evidence.damaged[0])
     for gradient, _ in evidence.gradients:
         if values.flaw(gradient):
             return explain(evidence, gradient, damage)

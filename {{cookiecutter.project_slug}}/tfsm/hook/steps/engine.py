@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import tensorflow as tf
 
@@ -26,9 +26,7 @@ from .watch import Watch
 
 
 class Engine:
-    installed: ClassVar[Engine | None] = None
-
-    def __init__(self, on_reaching_from_step: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, on_reaching_from_step: Callable[[], None]) -> None:
         self.clock, self.watch = Clock(on_reaching_from_step), Watch()
         self.updates = Updates(self.watch.on_nan)
         takes = Takes()
@@ -49,7 +47,6 @@ class Engine:
         if state.job.runs_aside:
             with feature("untraced gradients"):
                 stock.install()
-        Engine.installed = self
 
     def install_in_keras(self) -> None:
         for keras in keras_private.imported():

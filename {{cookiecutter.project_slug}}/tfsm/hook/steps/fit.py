@@ -29,8 +29,8 @@ Drive = Callable[[Any, Callable[[Any], Any]], Any]  # gets a batch, and what tak
 def install_in(
     keras: Any,
     before_epoch_ends: Callable[[], None],
-    after_fit: Callable[[], None] = lambda: None,
-    drive: Drive | None = None,
+    after_fit: Callable[[], None],
+    drive: Drive | None,
 ) -> None:
     """With `drive`, as in a replay, each fit() is cut down to one step."""
 
@@ -118,7 +118,7 @@ def _make(
 class _Stepwise:
     """Stands in for Keras's function of an iterator."""
 
-    def __init__(self, model: Any, function: Any, drive: Drive | None = None) -> None:
+    def __init__(self, model: Any, function: Any, drive: Drive | None) -> None:
         self._model, self._function, self._drive = model, function, drive
         self._on_batch = keras_private.on_batch(function, keras_private.steps_per_call(model))
         self._is_eager = model.run_eagerly

@@ -37,11 +37,9 @@ UNLIKE_THE_GRAPH = "an eager run of the step gives other values than its graph"
 
 
 class Graphs:
-    def __init__(
-        self, clock: Clock, updates: Updates, watch: Watch | None = None, takes: Takes | None = None
-    ) -> None:
+    def __init__(self, clock: Clock, updates: Updates, watch: Watch, takes: Takes) -> None:
         self._clock, self._updates, self._recorder = clock, updates, Recorder()
-        self._watch, self._takes = watch or Watch(), takes or Takes()
+        self._watch, self._takes = watch, takes
         self.checks, self.inference = Checks(updates), Inference(self._watch)
         self.failure: Failure | None = None
         # Of each function's first batch.

@@ -22,7 +22,6 @@ from . import ledger
 from .counting import Step
 
 RULES: list[Rule] = [nan.find]
-REPORT = ledger.NAN_REPORT
 
 
 class _Failsafe:
@@ -75,7 +74,7 @@ class _Update:
 class Updates:
     """Gradients that the script applies itself. They do harm, if any, by the next step."""
 
-    def __init__(self, on_nan: Callable[[Finding, int, Snapshot | None], None] = report) -> None:
+    def __init__(self, on_nan: Callable[[Finding, int, Snapshot | None], None]) -> None:
         self.report = on_nan
         self._awaited: dict[int, list[_Update]] = {}  # by thread
 
@@ -84,7 +83,7 @@ class Updates:
         evidence: Evidence,
         weights: list[Resource],
         before: Snapshot,
-        step: Step | None = None,
+        step: Step | None,
     ) -> None:
         update = _Update(evidence, weights, before, step)
         self._awaited.setdefault(threading.get_ident(), []).append(update)

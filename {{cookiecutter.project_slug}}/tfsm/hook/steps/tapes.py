@@ -52,18 +52,14 @@ class _Block(threading.local):
 
 class Tapes:
     def __init__(
-        self,
-        clock: Clock,
-        updates: guard.Updates,
-        watch: Watch | None = None,
-        takes: inputs.Takes | None = None,
+        self, clock: Clock, updates: guard.Updates, watch: Watch, takes: inputs.Takes
     ) -> None:
         self._clock, self._updates, self._block = clock, updates, _Block()
-        self._watch, self._takes = watch or Watch(), takes or inputs.Takes()
+        self._watch, self._takes = watch, takes
         self._before: Callable[[], None] | None = None
         self._trainings: dict[tuple[int, ...], Training] = {}  # the latest is last
 
-    def install(self, before: Callable[[], None] | None = None) -> None:
+    def install(self, before: Callable[[], None] | None) -> None:
         """`before` may change the locals that a block is about to read."""
         self._before = before
         for name, wrapper in {"__enter__": self._enter, "__exit__": self._exit}.items():

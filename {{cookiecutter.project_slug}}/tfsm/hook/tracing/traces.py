@@ -130,8 +130,7 @@ class Trace:
 
 
 @contextmanager
-def recording(trace: Trace | None = None) -> Iterator[Trace]:
-    trace = trace or Trace()
+def recording(trace: Trace) -> Iterator[Trace]:
     trace.has_gaps = pausing.is_idle()
     try:
         with _noting(trace), state.setting(trace=trace):

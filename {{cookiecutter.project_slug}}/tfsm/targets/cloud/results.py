@@ -9,7 +9,6 @@ from tfsm.hook.shared import findings, record
 from tfsm.hook.shared.options import Options
 from tfsm.project import job_names, records
 from tfsm.project.records import CloudJob
-from tfsm.project.runs import Run
 from tfsm.report import notes
 from tfsm.targets.cloud import artifacts
 from tfsm.targets.cloud.watch import ENDED, still_running
@@ -65,11 +64,11 @@ def fetch(job: CloudJob, project: Path) -> Path:
     return cache.once(job.folder(project), download)
 
 
-def fetch_findings(job: CloudJob, run: Run, options: Options, status: str) -> None:
+def fetch_findings(output: Path, options: Options) -> None:
     """Once its output is here. Under --check the list is written even if it is empty."""
     if options.check:
-        notes.write_list(run.output, [])
-    report_findings(run.output, options)
+        notes.write_list(output, [])
+    report_findings(output, options)
 
 
 def report_findings(output: Path, options: Options) -> None:

@@ -44,7 +44,7 @@ def run(settings: Settings, options: Options) -> int:
         if options.no_wait:
             print(job.name)
             return 0
-        at_end = functools.partial(results.fetch_findings, job, run, options)
+        at_end = functools.partial(results.fetch_findings, run.output, options)
         style = Style.of(settings, options.verbose)
         return watch.follow(session, job.name, run.output, at_end, style)
 

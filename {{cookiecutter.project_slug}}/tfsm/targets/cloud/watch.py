@@ -18,8 +18,6 @@ from tfsm.targets.transcript import Transcript
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 POLL_SECONDS = 3
 ENDED = ("Completed", "Failed", "Stopped")
-PLAIN = Style()
-AtEnd = Callable[[str], None]  # gets the status
 
 
 def still_running(name: str, region: str, verb: str = "is still") -> str:
@@ -31,12 +29,10 @@ def still_running(name: str, region: str, verb: str = "is still") -> str:
     )
 
 
-def follow(
-    session: Any, name: str, output: Path, at_end: AtEnd = lambda _: None, style: Style = PLAIN
-) -> int:
+def follow(session: Any, name: str, output: Path, at_end: Callable[[], None], style: Style) -> int:
     job = to_end(session, name, output / runs.LOG, style)
     artifacts.fetch(job, session.region_name, output)
-    at_end(job["TrainingJobStatus"])
+    at_end()
     if job["TrainingJobStatus"] != "Completed":
         raise TfsmError(artifacts.ending(job, output))
     return outcome.report(0, output)

@@ -1,1 +1,0 @@
-"""Released functions whose work the engine now does. Only their old import names lead here."""
