@@ -1,7 +1,9 @@
 import io
 import os
-import re
+import shutil
+import subprocess
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ sys.dont_write_bytecode = True  # caches in the template's folder would be copie
 
 from stand_ins import images  # noqa: E402
 from stand_ins import project as projects  # noqa: E402
+from stand_ins.environments import TOOLS  # noqa: E402
 from stand_ins.launch import Launch  # noqa: E402
 from tfsm.commands import cli  # noqa: E402
 from tfsm.common import interrupts  # noqa: E402
@@ -30,15 +33,25 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
 def pytest_collection_modifyitems(items):
     lines = Path(__file__).with_name("extended.txt").read_text(encoding="utf-8").splitlines()
-    patterns = [re.escape(line).replace(r"\*", ".*") for line in lines if line[:1].isalpha()]
-    extended = re.compile(f"tests/({'|'.join(patterns)})(@.*)?")
+    patterns = [line for line in lines if line[:1] not in "#"]
     for item in items:
-        if extended.fullmatch(item.nodeid):
+        name = item.nodeid.removeprefix("tests/").partition("@")[0]
+        matches = (p for p in patterns if fnmatchcase(name, p.lstrip("!").replace("[", "[[]")))
+        if not [*matches, "!"][0].startswith("!"):
             item.add_marker(pytest.mark.extended)
+        # A worker imports each TensorFlow once, so one worker takes all of a rarer one's tests.
+        version = getattr(item, "callspec", None) and item.callspec.params.get("tensorflow")
+        if version and version != "2.21" and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(version))
         if "image" in item.fixturenames:
             item.add_marker(pytest.mark.docker)
             item.add_marker(pytest.mark.slow)
-    items.sort(key=lambda item: "image" in item.fixturenames)  # CI is still building it at first
+    # A container's test mostly waits, so those are spread evenly among the ones that compute.
+    kinds = [
+        [i for i in items if ("image" in i.fixturenames) == wanted] for wanted in (False, True)
+    ]
+    progress = {item: number / len(kind) for kind in kinds for number, item in enumerate(kind)}
+    items.sort(key=progress.get)
 
 
 @pytest.fixture(scope="session")
@@ -54,9 +67,19 @@ def generated(template, tmp_path_factory):
     return output / "mnist-debug"
 
 
+@pytest.fixture(scope="session")
+def compiled(generated, tmp_path_factory):
+    """Or each test would compile the tool anew, for the launcher and for its container."""
+    folder = tmp_path_factory.mktemp("compiled") / generated.name
+    shutil.copytree(generated, folder, ignore=shutil.ignore_patterns(".venv"))
+    for python in filter(os.path.exists, [sys.executable, TOOLS / "python-3.12/bin/python"]):
+        subprocess.run([python, "-m", "compileall", "-q", folder / "tfsm"], check=True)
+    return folder
+
+
 @pytest.fixture
-def project(generated, tmp_path):
-    return projects.Project.copy(generated, tmp_path / "mnist-debug")
+def project(compiled, tmp_path):
+    return projects.Project.copy(compiled, tmp_path / "mnist-debug")
 
 
 @pytest.fixture(scope="session")

@@ -22,22 +22,24 @@ FAILURES = {
     "loop_gradient": ("nan", 120, "root", HAS_THE_ZERO),
     "diverges": ("divergence", 122, "diverges", "tfsm.history['learning_rate'][-1] == 1"),
 }
+# FAILURES come late, when the recorder has dropped its first steps. These need not.
+EARLY = {"bad": "12"}
 ON_ONE_VERSION = {
-    "second_fit": ("nan", 150, "log", HAS_THE_ZERO),
-    "graph_loop": ("nan", 120, "log", HAS_THE_ZERO),
-    "graph_error": ("error", 120, "gather", "int(index[3]) == 5"),
-    "xla": ("nan", 120, "log", HAS_THE_ZERO),
-    "xla_loop": ("nan", 120, "log", HAS_THE_ZERO),
-    "several_steps_a_call": ("nan", 120, "root", HAS_THE_ZERO),
-    "eager_fit": ("nan", 120, "log", HAS_THE_ZERO),
-    "applied_outside": ("nan", 120, "root", HAS_THE_ZERO),
-    "mirrored": ("nan", 120, "log", HAS_THE_ZERO),
-    "on_batch": ("nan", 120, "log", "tfsm.batch[0][3, 1] == 0"),
-    "two_players": ("nan", 120, "log", HAS_THE_ZERO),
-    "sliced": ("nan", 120, "sliced", "start == 119 * ROWS"),
-    "words": ("nan", 120, "words", "float(lengths[3, 0]) == 0"),
-    "python_error": ("error", 120, "raise", HAS_THE_ZERO),
-    "tracing_error": ("short-batch", 120, "reshape", "len(x) == 7"),
+    "second_fit": ("nan", 42, "log", HAS_THE_ZERO),
+    "graph_loop": ("nan", 12, "log", HAS_THE_ZERO),
+    "graph_error": ("error", 12, "gather", "int(index[3]) == 5"),
+    "xla": ("nan", 12, "log", HAS_THE_ZERO),
+    "xla_loop": ("nan", 12, "log", HAS_THE_ZERO),
+    "several_steps_a_call": ("nan", 12, "root", HAS_THE_ZERO),
+    "eager_fit": ("nan", 12, "log", HAS_THE_ZERO),
+    "applied_outside": ("nan", 12, "root", HAS_THE_ZERO),
+    "mirrored": ("nan", 12, "log", HAS_THE_ZERO),
+    "on_batch": ("nan", 12, "log", "tfsm.batch[0][3, 1] == 0"),
+    "two_players": ("nan", 12, "log", HAS_THE_ZERO),
+    "sliced": ("nan", 12, "sliced", "start == 11 * ROWS"),
+    "words": ("nan", 12, "words", "float(lengths[3, 0]) == 0"),
+    "python_error": ("error", 12, "raise", HAS_THE_ZERO),
+    "tracing_error": ("short-batch", 12, "reshape", "len(x) == 7"),
     "first_trace_error": ("no-gradient", 1, "round", "len(v) == ROWS"),
     "diverges_at_once": ("divergence", 2, "update", "tfsm.history['loss'][0] > 0"),
 }
@@ -65,17 +67,18 @@ def replay(folder, file, *marks, fixed=False, arguments=(), **fields):
     step = manifest["takes"][manifest["failing"]]["step"]
     given = {"fixed": "1"} if fixed else dict(arguments)
     asked = {"replay": str(file), "from_step": step, "on_nan": "fail", "all_rules": False}
-    scenario = manifest["hyperparameters"]["scenario"]
-    return run(folder, scenario, *marks, arguments=given, **asked | {"edits": list(given)} | fields)
+    asked |= {"edits": list(given)} | fields
+    given |= {name: text for name, text in manifest["hyperparameters"].items() if name == "bad"}
+    return run(folder, manifest["hyperparameters"]["scenario"], *marks, arguments=given, **asked)
 
 
 def last_line(launch, status):
     return launch.ends(status).output.splitlines()[-1]
 
 
-def check(folder, scenario, expected, tensorflow):
+def check(folder, scenario, expected, tensorflow, arguments=()):
     rule, step, mark, truth = expected
-    file = recorded(folder, scenario, tensorflow=tensorflow)
+    file = recorded(folder, scenario, tensorflow=tensorflow, arguments=arguments)
     before = file.read_bytes()
     opened = replay(folder, file, tensorflow=tensorflow)
     stop = opened.next_stop()
@@ -97,7 +100,8 @@ def test_a_failure_opens_on_its_line_and_a_fix_shows(tmp_path, tensorflow, scena
 
 @pytest.mark.parametrize("scenario", ON_ONE_VERSION)
 def test_so_does_one_in_any_other_kind_of_step(tmp_path, scenario):
-    opened = check(tmp_path, scenario, ON_ONE_VERSION[scenario], "2.21")
+    length = () if scenario == "diverges_at_once" else EARLY  # a divergence takes longer to show
+    opened = check(tmp_path, scenario, ON_ONE_VERSION[scenario], "2.21", length)
     assert scenario != "second_fit" or "Epochs of the first: 1\n" in opened.output
 
 
@@ -153,7 +157,7 @@ def test_an_early_divergence_leaves_room_for_a_later_nan(tmp_path):
 
 
 def test_a_debugged_run_has_its_record_by_the_stop(tmp_path):
-    launch = run(tmp_path, "loop", record=True, record_mb=10)
+    launch = run(tmp_path, "loop", arguments=EARLY, record=True, record_mb=10)
     launch.next_stop()
     [file] = launch.records()
     launch.close()
@@ -172,7 +176,8 @@ def test_a_failure_that_does_not_recur_still_stops_at_its_step(tmp_path):
 
 @pytest.mark.parametrize("scenario", ["fit", "graph_loop"])
 def test_a_model_that_no_longer_fits_gets_one_line(tmp_path, scenario):
-    opened = replay(tmp_path, recorded(tmp_path, scenario), arguments={"width": "9"}, debug=False)
+    file = recorded(tmp_path, scenario, arguments=EARLY)
+    opened = replay(tmp_path, file, arguments={"width": "9"}, debug=False)
     line = last_line(opened, 1)
     assert "no longer fits" in line and "kernel is float32 (4, 9), and was float32 (4, 8)" in line
 

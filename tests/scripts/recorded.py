@@ -19,11 +19,12 @@ parser.add_argument("--scenario")
 parser.add_argument("--fixed", type=int, default=0)
 parser.add_argument("--seed", type=int, required=True)
 parser.add_argument("--width", type=int, default=8)
+parser.add_argument("--bad", type=int, default=120)
 args = parser.parse_known_args()[0]
 # These two fix the weights and the data. TensorFlow stays unseeded, as in most scripts.
 random.seed(args.seed)
 np.random.seed(args.seed)
-ROWS, STEPS, BAD = 8, 122, 120
+ROWS, STEPS, BAD = 8, args.bad + 2, args.bad
 X = np.random.uniform(1, 2, (ROWS * STEPS, 4)).astype("float32")
 Y = X.sum(axis=1, keepdims=True) / 4
 X[(BAD - 1) * ROWS + 3, 1] = 0

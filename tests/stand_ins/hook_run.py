@@ -61,7 +61,8 @@ def results(run):
 
 def _environment(*path):
     folders = os.pathsep.join(map(str, [*path, pydevd_folder()]))
-    return os.environ | {"PYTHONPATH": folders, "TF_CPP_MIN_LOG_LEVEL": "2"}
+    one_thread = dict.fromkeys(["TF_NUM_INTRAOP_THREADS", "OPENBLAS_NUM_THREADS"], "1")  # more spin
+    return os.environ | one_thread | {"PYTHONPATH": folders, "TF_CPP_MIN_LOG_LEVEL": "2"}
 
 
 @functools.cache

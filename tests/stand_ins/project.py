@@ -34,6 +34,7 @@ def isolate():
         AWS_ENDPOINT_URL="http://127.0.0.1:9",
         TFSM_CACHE_DIR=str(TOOLS / "cache"),
         TFSM_PYCHARM_BUILD=debugger.DEFAULT_BUILD,
+        UV_COMPILE_BYTECODE="0",  # it takes longer than the install, and most files are never used
     )
 
 
@@ -210,7 +211,8 @@ class Project:
         return launch
 
     def _through_adapter(self, described, client, breakpoints):
-        adapter = [self.python, pydevd_folder(kind="debugpy") / "debugpy/adapter"]
+        # Without site-packages, which the adapter takes seconds to list.
+        adapter = [self.python, "-S", pydevd_folder(kind="debugpy") / "debugpy/adapter"]
         described = {"console": "internalConsole", "python": str(self.python)} | described
         client = self._with(client, breakpoints)
         return AdapterLaunch(adapter, described, client, os.environ | self.env)
