@@ -9,8 +9,8 @@ from filelock import FileLock
 
 from tfsm.common import STATE
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import timeouts
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol import timeouts
+from tfsm.hook.protocol.console import say
 
 URL = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/mnist.npz"
 SHA256 = "731c5ac602752760c8e48fbffcf8c3b850d9dc2a2aedcf2cc48468fc17b673d1"

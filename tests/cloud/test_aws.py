@@ -23,7 +23,7 @@ def test_submit_uploads_streams_and_fetches(project, account, image, tmp_path):
     saves = "\nopen(os.environ['SM_MODEL_DIR'] + '/weights', 'w').close()"
     report = (SCRIPTS / "report.py").read_text().replace('"MY_", ', "")
     project.use_script(
-        f"import shared, tfsm.hook.shared.console\n{report}{saves}\nos.environ['MY_PLACE']"
+        f"import shared, tfsm.hook.protocol.console\n{report}{saves}\nos.environ['MY_PLACE']"
     )
     project.write("../shared/__init__.py", "")
     project.set(libraries='["../shared"]', train='"data"\nmy-test = "data"')

@@ -80,7 +80,7 @@ def test_each_ide_branch_stops_in_the_container(docked, build):
 
 def test_an_image_with_the_oldest_python(docked):
     docked.use_script(
-        "import sys\nfrom tfsm.hook.shared.console import say\nsay('Trained')  # here"
+        "import sys\nfrom tfsm.hook.protocol.console import say\nsay('Trained')  # here"
     )
     run = docked.debug("--image", images.OLDEST_PYTHON, breakpoints=[(SCRIPT, "# here")])
     assert [stop.evaluate("sys.version_info[:2]") for stop in run.stops()] == ["(3, 9)"]

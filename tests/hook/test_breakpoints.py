@@ -245,7 +245,7 @@ def test_training_goes_on_when_private_names_are_gone(start, tmp_path, sabotage,
     example = (EXAMPLES / "custom_layer.py").read_text()
     for name, in_keras_2 in {"keras.ops": "keras.activations", "keras.KerasTensor": "any"}.items():
         example = example.replace(name, in_keras_2)
-    script.write_text(f"from tfsm.hook.private import pydevd_private\n{sabotage}\n{example}")
+    script.write_text(f"from tfsm.hook.adapters import pydevd_private\n{sabotage}\n{example}")
     run = start(script, "return inputs * openness")
     assert [stop.evaluate("inputs.numpy().shape") for stop in run.stops()] == ["(16, 4)"] * 8
     run.ends(0, message)

@@ -10,7 +10,7 @@ import pytest
 from stand_ins import hook_run
 from stand_ins.hook_run import SCRIPTS
 from stand_ins.launch import line_of
-from tfsm.hook.shared import record
+from tfsm.hook.protocol import record
 
 pytestmark = pytest.mark.slow
 SCRIPT = SCRIPTS / "recorded.py"

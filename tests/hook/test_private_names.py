@@ -23,7 +23,7 @@ def test_training_gives_the_same_weights_without_any_one_name(tmp_path):
 def test_with_no_patch_at_all_a_gate_fails_and_a_recorder_steps_aside(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "from tfsm.hook.private import patches\n"
+        "from tfsm.hook.adapters import patches\n"
         "patches.wrap = lambda owner, name, *_: getattr(owner, f'{name}_renamed')\n"
         "import tensorflow\n"
     )

@@ -8,8 +8,8 @@ from contextlib import suppress
 import numpy as np
 import tensorflow as tf
 
-from tfsm.hook.shared import state
-from tfsm.hook.steps.engine import Engine
+from tfsm.hook.protocol import state
+from tfsm.hook.sources.engine import Engine
 
 keras = tf.keras
 L = keras.layers

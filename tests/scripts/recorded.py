@@ -295,7 +295,7 @@ def profiled():
 
 
 def broken_recorder():
-    sys.modules["tfsm.hook.flight.reels"].Reel.add = None
+    sys.modules["tfsm.hook.history.reels"].Reel.add = None
     return fit()
 
 

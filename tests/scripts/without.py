@@ -6,9 +6,9 @@ The library's own code goes on using the name, as it would use its successor.
 import sys
 from types import ModuleType
 
+from tfsm.hook.adapters import patches
 from tfsm.hook.debugger.extras import Extras
-from tfsm.hook.private import patches
-from tfsm.hook.shared import state
+from tfsm.hook.protocol import state
 
 DEBUGGERS_OWN = len(patches._replaced)
 

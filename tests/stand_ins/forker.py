@@ -14,7 +14,7 @@ from pathlib import Path
 
 def serve(server, address):
     from tfsm.hook.boot import preload, runner
-    from tfsm.hook.shared.job import Job
+    from tfsm.hook.protocol.job import Job
 
     spare = preload.Spare({})
     spare.prepare()

@@ -18,7 +18,7 @@ from stand_ins.environments import REPOSITORY, TEMPLATE, python_with
 from stand_ins.launch import Launch, line_of
 from stand_ins.project import pydevd_folder
 from tfsm.hook.boot import contract
-from tfsm.hook.shared.job import Job
+from tfsm.hook.protocol.job import Job
 
 SCRIPTS = REPOSITORY / "tests" / "scripts"
 EXAMPLES = REPOSITORY / "docs" / "examples"

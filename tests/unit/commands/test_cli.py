@@ -6,7 +6,7 @@ import tomli
 from stand_ins.environments import REPOSITORY
 from stand_ins.launch import Launch
 from tfsm.commands import cli
-from tfsm.hook.shared import timeouts
+from tfsm.hook.protocol import timeouts
 
 LOCAL = "--script --image --instances --verbose --target --from-step --stop-on-nan --eager --dump"
 LOCAL += " --replay --sample --yes"

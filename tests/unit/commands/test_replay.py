@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tfsm.commands import replay
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared import record, secrets
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import record, secrets
+from tfsm.hook.protocol.options import Options
 from tfsm.project import hashes, settings
 from tfsm.targets import description
 

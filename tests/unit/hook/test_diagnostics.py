@@ -1,6 +1,6 @@
 import pytest
 
-from tfsm.hook.shared import diagnostics
+from tfsm.hook.protocol import diagnostics
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from tfsm.hook.private import patches
+from tfsm.hook.adapters import patches
 
 
 class Base:

@@ -1,7 +1,7 @@
 import pytest
 
 from tfsm.hook.debugger import paths
-from tfsm.hook.shared.job import Paths
+from tfsm.hook.protocol.job import Paths
 
 
 @pytest.fixture

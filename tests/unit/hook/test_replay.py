@@ -7,9 +7,9 @@ import pytest
 
 tf = pytest.importorskip("tensorflow")
 
-from tfsm.hook.replay import recorder, rerun, safety, snapshot  # noqa: E402
-from tfsm.hook.replay.python_state import PythonState  # noqa: E402
-from tfsm.hook.replay.snapshot import Snapshot  # noqa: E402
+from tfsm.hook.rerun import recorder, rerun, safety, snapshot  # noqa: E402
+from tfsm.hook.rerun.python_state import PythonState  # noqa: E402
+from tfsm.hook.rerun.snapshot import Snapshot  # noqa: E402
 from tfsm.hook.tracing.traces import Trace  # noqa: E402
 
 pytestmark = pytest.mark.slow

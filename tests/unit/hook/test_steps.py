@@ -7,7 +7,7 @@ import pytest
 
 tf = pytest.importorskip("tensorflow")
 
-from tfsm.hook.shared import state  # noqa: E402
+from tfsm.hook.protocol import state  # noqa: E402
 
 pytestmark = pytest.mark.slow
 

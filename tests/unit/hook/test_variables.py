@@ -24,7 +24,7 @@ def described(*names):
     ],
 )
 def test_a_records_variables_are_found_again(recorded, live, pairs, misfit):
-    from tfsm.hook.flight import variables
+    from tfsm.hook.history import variables
 
     sides = described(*recorded.split()), described(*live.split())
     assert variables.pair(*sides) == pairs

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tfsm.common.errors import UsageError
 from tfsm.hook.boot import contract
-from tfsm.hook.shared.job import Job
+from tfsm.hook.protocol.job import Job
 from tfsm.project import hyperparameters, requirements, settings
 
 

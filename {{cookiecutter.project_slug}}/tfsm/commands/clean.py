@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfsm.common import STATE
 from tfsm.engine import docker, images, roots_files
-from tfsm.hook.shared.console import confirm, say
+from tfsm.hook.protocol.console import confirm, say
 from tfsm.project import runs
 from tfsm.project.outputs import finished
 from tfsm.targets.container import spare

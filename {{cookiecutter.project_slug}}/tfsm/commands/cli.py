@@ -13,10 +13,10 @@ from tfsm.commands import ide_console, job_flags, readiness, scaffold_flags
 from tfsm.common import PACKAGE, interrupts
 from tfsm.common.errors import Rerun, TfsmError, UsageError
 from tfsm.common.os_errors import fix_for
-from tfsm.hook.private import pydevd_monitoring, pydevd_private
-from tfsm.hook.shared import diagnostics, timeouts
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.options import JOB_VERBS
+from tfsm.hook.adapters import pydevd_monitoring, pydevd_private
+from tfsm.hook.protocol import diagnostics, timeouts
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.options import JOB_VERBS
 from tfsm.ide import mappings
 from tfsm.project import bootstrap
 

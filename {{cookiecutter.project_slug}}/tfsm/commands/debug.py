@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol.options import Options
 from tfsm.project.schema import Settings
 from tfsm.targets import choice
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tfsm.hook.private import pydevd_private
+from tfsm.hook.adapters import pydevd_private
 
 
 @contextmanager

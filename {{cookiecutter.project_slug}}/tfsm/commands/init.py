@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.shared.console import confirm, say
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import SRC
+from tfsm.hook.protocol.console import confirm, say
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import SRC
 from tfsm.project import entry, environments, job_names, pyproject, requirements, settings
 from tfsm.project.settings import path_from
 from tfsm.scaffold import adoption, render, writing

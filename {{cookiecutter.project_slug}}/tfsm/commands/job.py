@@ -6,8 +6,8 @@ from typing import Any
 
 from tfsm.commands import debug, submit, train
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared import diagnostics
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import diagnostics
+from tfsm.hook.protocol.options import Options
 from tfsm.project.schema import Settings
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol.options import Options
 from tfsm.project.schema import DECLARED
 
 ACTIONS = {

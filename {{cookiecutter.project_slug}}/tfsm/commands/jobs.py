@@ -9,9 +9,9 @@ from typing import Any
 
 from tfsm.common import aws
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.options import Options
 from tfsm.project import job_names, outputs, records, runs
 from tfsm.project import settings as settings_file
 from tfsm.project.records import CloudJob

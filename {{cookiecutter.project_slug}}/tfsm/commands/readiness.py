@@ -7,8 +7,8 @@ from typing import Any
 
 from tfsm.commands import debug
 from tfsm.common import STATE
-from tfsm.hook.private import pausing
-from tfsm.hook.shared import diagnostics
+from tfsm.hook.adapters import pausing
+from tfsm.hook.protocol import diagnostics
 from tfsm.project import bootstrap, early
 from tfsm.scaffold import home
 

@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.private import pausing
-from tfsm.hook.shared import record, secrets
-from tfsm.hook.shared.console import confirm, say
-from tfsm.hook.shared.options import Options
+from tfsm.hook.adapters import pausing
+from tfsm.hook.protocol import record, secrets
+from tfsm.hook.protocol.console import confirm, say
+from tfsm.hook.protocol.options import Options
 from tfsm.project import hashes, hyperparameters, job_names, outputs, records, runs
 from tfsm.project import settings as settings_file
 from tfsm.project.records import CloudJob, Record

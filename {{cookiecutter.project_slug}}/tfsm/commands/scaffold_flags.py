@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol.console import say
 from tfsm.scaffold import home
 
 VERBS = ("init", "update")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tfsm.common import not_pydevd
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.job import DUMP_FOLDER
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.job import DUMP_FOLDER
 from tfsm.project import script_packages
 from tfsm.project.outputs import finished
 

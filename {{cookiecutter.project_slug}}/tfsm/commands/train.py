@@ -1,6 +1,6 @@
 """Train on this machine."""
 
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol.options import Options
 from tfsm.project.schema import Settings
 from tfsm.targets import choice
 

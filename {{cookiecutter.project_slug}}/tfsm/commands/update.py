@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tfsm import __version__
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.shared.console import confirm, say
+from tfsm.hook.protocol.console import confirm, say
 from tfsm.project import settings
 from tfsm.scaffold import home, render, renewal, writing
 

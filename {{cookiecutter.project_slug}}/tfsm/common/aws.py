@@ -12,7 +12,7 @@ from botocore import exceptions
 
 from tfsm.common import STATE, aws_errors, cache
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol.console import say
 
 
 def session(region: str = "") -> Any:

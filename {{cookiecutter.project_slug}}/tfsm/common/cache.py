@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.diagnostics import swallowed
 
 
 def folder() -> Path:

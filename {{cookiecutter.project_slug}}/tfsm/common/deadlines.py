@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tfsm.hook.shared import threads
+from tfsm.hook.protocol import threads
 
 
 @contextmanager

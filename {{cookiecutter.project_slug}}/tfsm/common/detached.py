@@ -9,7 +9,7 @@ import subprocess
 import sys
 from typing import Any
 
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.diagnostics import swallowed
 
 # The shell ends at once, and leaves an orphan. Without the spare descriptor it would get no input.
 ORPHANING_SHELL = ["/bin/sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh"]

@@ -6,7 +6,7 @@ from typing import Any
 from tqdm import tqdm
 
 from tfsm.common import aws
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol.console import say
 
 
 def size_of(address: str, region: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tfsm.common.errors import TfsmError
 from tfsm.engine.docker import capture
-from tfsm.hook.shared import diagnostics, timeouts
+from tfsm.hook.protocol import diagnostics, timeouts
 
 WITHOUT_DOCKER = 'Or run without it: "Debug without Docker", which is --target process.'
 FIXES = {

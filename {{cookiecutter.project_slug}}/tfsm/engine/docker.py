@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections import deque
 
-from tfsm.hook.shared import diagnostics, timeouts
+from tfsm.hook.protocol import diagnostics, timeouts
 
 COMPOSE_LABEL = "com.docker.compose.project"
 

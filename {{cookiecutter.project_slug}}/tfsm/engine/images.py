@@ -13,8 +13,8 @@ from tfsm.common import STATE, pip_config
 from tfsm.common.errors import TfsmError
 from tfsm.common.text import read_text
 from tfsm.engine import docker, index_password
-from tfsm.hook.shared import tensorflows, timeouts
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol import tensorflows, timeouts
+from tfsm.hook.protocol.console import say
 
 PRIVATE_ECR = re.compile(r"(?P<account>\d{12})\.dkr\.ecr\.(?P<region>[a-z0-9-]+)\.[a-z.]+(?=/)")
 REFUSED = re.compile(r"(?i)basic auth|denied|unauthorized|authoriz|\b40[13]\b|docker login")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfsm.common import STATE
 from tfsm.engine import docker
-from tfsm.hook.shared import diagnostics
+from tfsm.hook.protocol import diagnostics
 
 LAST_IMAGE = Path(STATE, "last-image")  # holds the id of an image that is at hand
 

@@ -22,7 +22,7 @@ def main() -> int:
         return managed.run(arguments[0])
     if role == "job":
         from tfsm.hook.boot import runner
-        from tfsm.hook.shared import diagnostics, job
+        from tfsm.hook.protocol import diagnostics, job
 
         with open(arguments[0], encoding="utf-8") as file:
             described = job.Job.from_json(file.read())

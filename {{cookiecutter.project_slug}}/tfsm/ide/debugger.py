@@ -12,9 +12,9 @@ from typing import Any
 
 from tfsm.common import cache, not_pydevd, pip_config
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import diagnostics, timeouts
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol import diagnostics, timeouts
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.ide import installs
 from tfsm.ide.installs import numbers
 from tfsm.project.schema import Settings

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.diagnostics import swallowed
 
 # Only the paid products have the Debug Server, so they come first.
 PRODUCT_RANKS = {"PY": 2, "IU": 1, "PC": 0, "IC": 0}

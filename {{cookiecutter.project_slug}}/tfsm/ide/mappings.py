@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path, PurePath
 
-from tfsm.hook.shared.job import CODE, LIBRARY, Paths
+from tfsm.hook.protocol.job import CODE, LIBRARY, Paths
 from tfsm.project.schema import Settings
 
 PROJECT_DIR = "$PROJECT_DIR$"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.job import CODE, LIBRARY, Mappings
+from tfsm.hook.protocol.job import CODE, LIBRARY, Mappings
 from tfsm.ide.mappings import as_opened, collapse, local_path
 from tfsm.project.schema import Settings
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from tfsm.common import cache, deadlines, not_pydevd
 from tfsm.engine import docker
-from tfsm.hook.shared import diagnostics, timeouts
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import SOURCE_PACKAGES
+from tfsm.hook.protocol import diagnostics, timeouts
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import SOURCE_PACKAGES
 from tfsm.project import environments
 
 LATEST_START_SECONDS = 30

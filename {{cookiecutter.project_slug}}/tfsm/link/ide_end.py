@@ -13,10 +13,10 @@ from typing import IO, cast
 
 from tfsm.common import deadlines
 from tfsm.common.errors import Rerun, TfsmError
-from tfsm.hook.shared import console, diagnostics, threads, timeouts
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import Job, Paths
+from tfsm.hook.protocol import console, diagnostics, threads, timeouts
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import Job, Paths
 from tfsm.link.container_end import CHUNK, CONNECTED, PORT, READY
 from tfsm.link.protocols import Dap, Outlet, Pydevd
 

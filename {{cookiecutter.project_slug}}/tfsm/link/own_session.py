@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from tfsm.common import deadlines
 from tfsm.common.errors import Rerun, TfsmError
-from tfsm.hook.private import pydevd_session
-from tfsm.hook.private.patches import feature
-from tfsm.hook.private.pydevd_session import OwnSession
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import Job, Paths
+from tfsm.hook.adapters import pydevd_session
+from tfsm.hook.adapters.patches import feature
+from tfsm.hook.adapters.pydevd_session import OwnSession
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import Job, Paths
 from tfsm.link import ports
 from tfsm.link.container_end import CHUNK
 from tfsm.link.ide_end import HANDSHAKE_SECONDS, Link

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared import tensorflows
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol import tensorflows
+from tfsm.hook.protocol.console import say
 from tfsm.project import environments, packages
 from tfsm.project.environments import PYTHONS, Environment
 

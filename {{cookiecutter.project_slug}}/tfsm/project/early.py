@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tfsm.hook.shared.options import LOCAL_VERBS
+from tfsm.hook.protocol.options import LOCAL_VERBS
 
 
 def runs_here(project: Path, flags: Mapping[str, Any]) -> bool:

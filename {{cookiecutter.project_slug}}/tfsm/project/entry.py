@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import SRC
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import SRC
 
 
 def file_of(module: str, source: Path, libraries: Sequence[Path]) -> Path | None:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tfsm.common import STATE, not_pydevd
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.shared import tensorflows
+from tfsm.hook.protocol import tensorflows
 
 PYTHONS = [(3, 10), (3, 11), (3, 12), (3, 13)]
 # What will do in a Python of the user's. The tool installs the versions in locks/, which are made

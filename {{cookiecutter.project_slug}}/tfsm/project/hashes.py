@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.project import tree
 from tfsm.project.schema import Settings
 

@@ -6,7 +6,7 @@ import tomli
 
 from tfsm.common.errors import UsageError
 from tfsm.common.text import read_text
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.project import outputs, pyproject
 from tfsm.project.schema import Settings
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tfsm.hook.shared import diagnostics
+from tfsm.hook.protocol import diagnostics
 from tfsm.project.runs import LOG
 
 NAME = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}")  # date, time and id, in every release

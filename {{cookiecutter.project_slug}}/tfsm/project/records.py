@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tfsm.common import STATE
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared import record
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol import record
+from tfsm.hook.protocol.diagnostics import swallowed
 
 JOB_NOTE = "job.json"  # in a cloud job's folder in output/
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfsm.common.errors import UsageError
 from tfsm.common.text import read_text
-from tfsm.hook.shared.console import say_once
+from tfsm.hook.protocol.console import say_once
 from tfsm.project import pyproject
 from tfsm.project.schema import Settings
 

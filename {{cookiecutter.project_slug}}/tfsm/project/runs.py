@@ -16,9 +16,9 @@ from filelock import FileLock, Timeout
 from tfsm import __version__
 from tfsm.common import STATE, interrupts
 from tfsm.engine import docker, roots_files
-from tfsm.hook.shared import diagnostics, timeouts
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import SAVING
+from tfsm.hook.protocol import diagnostics, timeouts
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import SAVING
 
 LOG = "log.txt"
 DIAGNOSTICS = Path(STATE, diagnostics.FILE)  # for what happens outside a run, or before it starts

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from tfsm.hook.shared import findings
-from tfsm.hook.shared.options import JOB_VERBS, LOCAL_VERBS
+from tfsm.hook.protocol import findings
+from tfsm.hook.protocol.options import JOB_VERBS, LOCAL_VERBS
 from tfsm.project import hyperparameters
 
 

@@ -15,8 +15,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tfsm.common import not_pydevd
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import diagnostics, keras2, tensorflows
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol import diagnostics, keras2, tensorflows
+from tfsm.hook.protocol.console import say
 from tfsm.project import bootstrap, environments, packages, requirements
 from tfsm.project.environments import Environment
 from tfsm.project.schema import Settings

@@ -11,8 +11,8 @@ import tomli
 
 from tfsm.common.errors import UsageError
 from tfsm.common.text import read_text
-from tfsm.hook.shared.console import say_once
-from tfsm.hook.shared.job import channel_for_sdk
+from tfsm.hook.protocol.console import say_once
+from tfsm.hook.protocol.job import channel_for_sdk
 from tfsm.project import entry, hyperparameters, mistakes, requirements
 from tfsm.project.schema import DECLARED, DEFAULTS, Settings
 

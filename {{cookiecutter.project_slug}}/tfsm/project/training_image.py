@@ -11,8 +11,8 @@ from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.text import read_text
 from tfsm.engine import images
 from tfsm.engine.images import Image
-from tfsm.hook.shared import keras2
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol import keras2
+from tfsm.hook.protocol.console import say
 from tfsm.project import environments, requirements
 from tfsm.project.schema import Settings
 

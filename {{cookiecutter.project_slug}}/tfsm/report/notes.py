@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tfsm.common import not_pydevd
-from tfsm.hook.shared import diagnostics, findings, threads
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import diagnostics, findings, threads
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.options import Options
 
 PAGE = "report.html"
 POLL_SECONDS = 0.3

@@ -15,7 +15,7 @@ from typing import Any
 from tfsm.common import PACKAGE, STATE, interrupts
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.text import read_text
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol.console import say
 from tfsm.project import packages
 from tfsm.project.environments import Environment
 

@@ -16,7 +16,7 @@ from cookiecutter.prompt import prompt_for_config
 
 from tfsm.common import PACKAGE
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.scaffold import delivered
 from tfsm.scaffold.delivered import FOLDER
 

@@ -9,8 +9,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import SRC
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import SRC
 from tfsm.project import entry, pyproject, requirements, tree
 
 LARGEST_FILE = 2**21  # bytes

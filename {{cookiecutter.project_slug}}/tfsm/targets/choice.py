@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol.options import Options
 from tfsm.project.schema import Settings
 
 MAX_LOCAL_INSTANCES = 16

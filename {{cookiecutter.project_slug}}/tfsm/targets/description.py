@@ -3,9 +3,9 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from tfsm.hook.shared import keras2
-from tfsm.hook.shared.job import CODE, DATA, RECORD, Job
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import keras2
+from tfsm.hook.protocol.job import CODE, DATA, RECORD, Job
+from tfsm.hook.protocol.options import Options
 from tfsm.ide import mappings
 from tfsm.project import hashes
 from tfsm.project.schema import Settings

@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from tfsm.hook.shared import findings
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import findings
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.options import Options
 from tfsm.report import notes
 
 # By Linux's numbers, since that is what a container reports.

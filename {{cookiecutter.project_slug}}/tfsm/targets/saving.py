@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tfsm.common import interrupts
-from tfsm.hook.shared import timeouts
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol import timeouts
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
 
 # One click stops the Debug Server, which begins the wait, and signals the launcher a moment later.
 SAME_CLICK_SECONDS = 1

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tfsm.hook.shared import diagnostics
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol import diagnostics
+from tfsm.hook.protocol.console import say
 
 UNUSED_LIBRARIES = ("numpy", "pandas", "scipy", "scipy.sparse")
 

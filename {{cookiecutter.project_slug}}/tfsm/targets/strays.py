@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.project import hashes, tree
 from tfsm.project.schema import Settings
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO
 
 from tfsm.common import os_errors
-from tfsm.hook.shared import console
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol import console
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
 
 CHUNK = 65536
 

@@ -9,8 +9,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from ..shared.diagnostics import swallowed
-from ..shared.job import Job, channel_for_sdk
+from ..protocol.diagnostics import swallowed
+from ..protocol.job import Job, channel_for_sdk
 
 WORKER_PORT = 2222
 SDK2_CODE = "/opt/ml/code"

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from ..debugger import failures
-from ..shared import diagnostics, findings, record, secrets, state
-from ..shared.console import say
-from ..shared.job import Job
+from ..protocol import diagnostics, findings, record, secrets, state
+from ..protocol.console import say
+from ..protocol.job import Job
 from . import imports
 
 REASON_LENGTH = 1024  # SageMaker keeps that many characters

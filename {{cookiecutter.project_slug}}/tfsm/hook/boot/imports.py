@@ -14,9 +14,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ..private import pausing
-from ..shared import diagnostics, state, tensorflows
-from ..shared.job import CODE, SRC, Job
+from ..adapters import pausing
+from ..protocol import diagnostics, state, tensorflows
+from ..protocol.job import CODE, SRC, Job
 from .contract import SDK2_CODE
 
 

@@ -14,10 +14,10 @@ import threading
 from pathlib import Path
 from typing import IO
 
-from ..shared import timeouts
-from ..shared.console import say
-from ..shared.diagnostics import swallowed
-from ..shared.job import INSTALLER, TOOL, Job
+from ..protocol import timeouts
+from ..protocol.console import say
+from ..protocol.diagnostics import swallowed
+from ..protocol.job import INSTALLER, TOOL, Job
 from . import endings
 
 TAIL_BYTES = 8192

@@ -12,9 +12,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from ..shared import keras2
-from ..shared.console import say, say_once
-from ..shared.job import Job
+from ..protocol import keras2
+from ..protocol.console import say, say_once
+from ..protocol.job import Job
 
 FIX = "Set keras2 = true in tfsm.toml to run it on Keras 2"
 WHAT_KERAS_3_DROPPED = re.compile(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
-from ..shared.diagnostics import swallowed
-from ..shared.job import DATA, DEBUGGERS, Job
+from ..protocol.diagnostics import swallowed
+from ..protocol.job import DATA, DEBUGGERS, Job
 
 DRIVERS = f"{DATA}/sm_drivers"  # the SDK wrote it as the user, and its scripts leave caches there
 

@@ -18,9 +18,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from ..debugger import attach
-from ..shared import diagnostics
-from ..shared.console import say
-from ..shared.job import VERDICT, Job
+from ..protocol import diagnostics
+from ..protocol.console import say
+from ..protocol.job import VERDICT, Job
 
 LIBRARIES = ("tensorflow", "keras", "tf_keras")
 READ_AT_IMPORT = re.compile(

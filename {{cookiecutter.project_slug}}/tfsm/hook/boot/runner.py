@@ -8,13 +8,13 @@ import os
 import sys
 import types
 
+from ..adapters import pydevd_private
+from ..adapters.patches import feature
 from ..debugger import attach, failures
 from ..debugger.extras import Extras
-from ..private import pydevd_private
-from ..private.patches import feature
-from ..shared import diagnostics, state, tensorflows
-from ..shared.console import say
-from ..shared.job import CODE, Job
+from ..protocol import diagnostics, state, tensorflows
+from ..protocol.console import say
+from ..protocol.job import CODE, Job
 from . import contract, endings, imports, old_keras
 
 _replaced_mains: list[types.ModuleType] = []  # kept alive after the script takes the name

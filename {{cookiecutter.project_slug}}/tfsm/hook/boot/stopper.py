@@ -9,9 +9,9 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ..private import patches
-from ..shared import timeouts
-from ..shared.diagnostics import swallowed
+from ..adapters import patches
+from ..protocol import timeouts
+from ..protocol.diagnostics import swallowed
 
 GRACE_SECONDS = timeouts.seconds("kill")
 

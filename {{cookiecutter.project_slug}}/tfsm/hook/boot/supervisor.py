@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import IO
 
 from ..debugger import attach
-from ..shared import diagnostics, timeouts
-from ..shared.diagnostics import swallowed
-from ..shared.job import OUTPUT, READY_WORD, SAVING, Job
+from ..protocol import diagnostics, timeouts
+from ..protocol.diagnostics import swallowed
+from ..protocol.job import OUTPUT, READY_WORD, SAVING, Job
 from . import lifeline, ownership, pack_sources, runner
 from .stopper import Stopper
 

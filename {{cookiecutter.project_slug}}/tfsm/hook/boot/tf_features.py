@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import tensorflow as tf
 
+from ..adapters import pydevd_private
+from ..adapters.patches import feature
 from ..data import feeds, records
 from ..debugger import dump, variables_pane
 from ..debugger.extras import Extras
-from ..private import pydevd_private
-from ..private.patches import feature
-from ..replay import edits, pipelines, rerun
-from ..shared import state
-from ..shared.console import say
-from ..shared.job import Job
-from ..steps import compat_v1, errors, view
-from ..steps.engine import Engine
+from ..protocol import state
+from ..protocol.console import say
+from ..protocol.job import Job
+from ..rerun import edits, pipelines, rerun
+from ..sources import compat_v1, errors, view
+from ..sources.engine import Engine
 from ..tracing import functions
 
 

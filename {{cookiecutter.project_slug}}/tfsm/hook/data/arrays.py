@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..adapters import tf_private
 from ..debugger import places, values
-from ..private import tf_private
 from ..tracing.shortcut import Shortcut
 
 DATA_ARGUMENTS = ("x", "y", "sample_weight", "validation_data")

@@ -11,9 +11,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..private import pausing, tf_private
-from ..shared import state, timeouts
-from ..shared.console import say
+from ..adapters import pausing, tf_private
+from ..protocol import state, timeouts
+from ..protocol.console import say
 from . import walk
 from .walk import Item
 

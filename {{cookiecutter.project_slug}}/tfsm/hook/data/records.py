@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ..adapters import patches, tf_private
+from ..checks import nan
+from ..checks.facts import Finding
 from ..debugger import places, values
-from ..private import patches, tf_private
-from ..replay import rerun
-from ..replay.evidence import Evidence
-from ..replay.safety import Unrepeatable
-from ..rules import nan
-from ..rules.facts import Finding
-from ..shared import diagnostics, state
+from ..protocol import diagnostics, state
+from ..rerun import rerun
+from ..rerun.evidence import Evidence
+from ..rerun.safety import Unrepeatable
 from ..tracing import stock, traces
 from ..tracing.functions import Call
 from . import arrays, feeds, walk

@@ -14,10 +14,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..adapters import tf_private
+from ..adapters.tf_private import Link
 from ..debugger import values
-from ..private import tf_private
-from ..private.tf_private import Link
-from ..replay import safety
+from ..rerun import safety
 from ..tracing import functions
 
 UNCHANGING = (

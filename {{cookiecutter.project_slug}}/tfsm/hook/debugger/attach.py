@@ -14,11 +14,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ..private import pydevd_monitoring, pydevd_private, pydevd_session
-from ..private.patches import feature
-from ..shared.console import say
-from ..shared.diagnostics import swallowed
-from ..shared.job import DEBUGGER, DEBUGGERS, Job
+from ..adapters import pydevd_monitoring, pydevd_private, pydevd_session
+from ..adapters.patches import feature
+from ..protocol.console import say
+from ..protocol.diagnostics import swallowed
+from ..protocol.job import DEBUGGER, DEBUGGERS, Job
 from . import failures, paths, stops, workers
 from .extras import Extras
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import CodeType
 
-from ..private import pydevd_private
-from ..shared import state
-from ..shared.diagnostics import swallowed
+from ..adapters import pydevd_private
+from ..protocol import state
+from ..protocol.diagnostics import swallowed
 
 NAME = "tfsm"
 PURE = {"abs", "int", "range"}

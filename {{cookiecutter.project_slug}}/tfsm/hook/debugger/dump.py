@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..private import tf_private
-from ..shared.job import DUMP_FOLDER, Job
+from ..adapters import tf_private
+from ..protocol.job import DUMP_FOLDER, Job
 
 
 def install(job: Job) -> None:

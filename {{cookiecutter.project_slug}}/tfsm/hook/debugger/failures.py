@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any
 
-from ..private import patches, pydevd_monitoring, pydevd_private
-from ..shared import state
-from ..shared.console import say
+from ..adapters import patches, pydevd_monitoring, pydevd_private
+from ..protocol import state
+from ..protocol.console import say
 from . import places, stops
 from .extras import OriginFinder
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ..private import pydevd_private
-from ..shared import state
-from ..shared.console import say, say_once
+from ..adapters import pydevd_private
+from ..protocol import state
+from ..protocol.console import say, say_once
 from . import conditions
 
 _traced: set[tuple[str, int]] = set()

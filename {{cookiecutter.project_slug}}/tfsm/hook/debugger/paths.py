@@ -7,8 +7,8 @@ import os
 import re
 from importlib.machinery import PathFinder
 
-from ..private import pydevd_session
-from ..shared.job import SOURCE_PACKAGES, Mappings, Paths
+from ..adapters import pydevd_session
+from ..protocol.job import SOURCE_PACKAGES, Mappings, Paths
 
 
 def install(paths: Paths) -> None:

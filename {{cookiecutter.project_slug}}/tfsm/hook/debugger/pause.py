@@ -7,8 +7,8 @@ import threading
 import time
 from types import FrameType
 
-from ..private import pausing, pydevd_private
-from ..shared import state, threads
+from ..adapters import pausing, pydevd_private
+from ..protocol import state, threads
 from . import places
 
 PATIENCE_SECONDS = 1.0  # for a thread to come to its next line of Python

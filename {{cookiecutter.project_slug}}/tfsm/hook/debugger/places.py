@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from ..shared import state
+from ..protocol import state
 
 # AutoGraph runs rewritten copies of functions: their file and line to the user's, with its name.
 rewritten: dict[tuple[str, int], tuple[str, int, str]] = {}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from types import FrameType
 
-from ..private import patches, pydevd_private
-from ..shared import state
+from ..adapters import patches, pydevd_private
+from ..protocol import state
 from . import places
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
-from ..private import pausing, pydevd_monitoring, pydevd_private
-from ..private.patches import feature
-from ..shared import state
+from ..adapters import pausing, pydevd_monitoring, pydevd_private
+from ..adapters.patches import feature
+from ..protocol import state
 from . import conditions, missed, pause, places, stepping
 from .extras import Extras
 

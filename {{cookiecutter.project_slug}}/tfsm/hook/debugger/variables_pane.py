@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..private import pydevd_private, tf_private
+from ..adapters import pydevd_private, tf_private
 from . import values
 
 LISTED_VALUES = 8

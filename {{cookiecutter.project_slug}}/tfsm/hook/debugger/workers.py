@@ -9,9 +9,9 @@ import shutil
 import sys
 import tempfile
 
-from ..private import pausing, pydevd_private
-from ..shared import state
-from ..shared.console import say_once
+from ..adapters import pausing, pydevd_private
+from ..protocol import state
+from ..protocol.console import say_once
 from . import missed
 from .extras import Extras
 from .worker import sitecustomize

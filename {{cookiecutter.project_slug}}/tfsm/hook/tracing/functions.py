@@ -15,12 +15,12 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
+from ..adapters import pausing, pydevd_private, tf_private
+from ..adapters.patches import feature
 from ..debugger import missed, places
-from ..private import pausing, pydevd_private, tf_private
-from ..private.patches import feature
-from ..shared import diagnostics, state
-from ..shared.console import say_once
-from ..shared.state import here
+from ..protocol import diagnostics, state
+from ..protocol.console import say_once
+from ..protocol.state import here
 from . import traces
 from .traces import Trace
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from ..private import tf_private
+from ..adapters import tf_private
 
 if TYPE_CHECKING:
     from .functions import Call

@@ -15,9 +15,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..adapters import keras_private, patches, pausing, tf_private
 from ..debugger import conditions, places
-from ..private import keras_private, patches, pausing, tf_private
-from ..shared import state
+from ..protocol import state
 from . import traces
 
 # For each layer: the ids of its attributes, and whether it was stock with those.

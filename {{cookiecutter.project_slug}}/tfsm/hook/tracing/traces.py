@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
+from ..adapters import pausing, tf_private
 from ..debugger import missed, places
-from ..private import pausing, tf_private
-from ..shared import state
+from ..protocol import state
 
 if TYPE_CHECKING:
-    from ..replay.safety import Effects
-    from ..steps.taps import Tap
-    from ..steps.training import Training
+    from ..rerun.safety import Effects
+    from ..sources.taps import Tap
+    from ..sources.training import Training
 
 RUN_ONCE = {"__init__", "build"}
 RUN_EACH_TIME = {"call", "__call__", "compute_output_spec", "func_graph_from_py_func"}

@@ -9,8 +9,8 @@ from botocore.config import Config
 
 from tfsm.common import aws, aws_errors
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import note, swallowed
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import note, swallowed
 from tfsm.targets.cloud import artifacts
 from tfsm.targets.cloud.fields import Fields
 from tfsm.targets.cloud.sdk_config import SdkConfig

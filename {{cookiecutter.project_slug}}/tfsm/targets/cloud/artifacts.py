@@ -5,8 +5,8 @@ from typing import Any
 
 from tfsm.common import archives, aws, downloads, interrupts
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import record
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol import record
+from tfsm.hook.protocol.console import say
 from tfsm.project import records
 
 MODEL, OUTPUT = "model.tar.gz", "output.tar.gz"

@@ -4,7 +4,7 @@ from typing import Any
 
 from tfsm.common import aws
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol.console import say
 from tfsm.project import job_names, records
 from tfsm.project.schema import Settings
 from tfsm.targets.cloud import account, fields, results

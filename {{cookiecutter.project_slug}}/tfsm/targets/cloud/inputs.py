@@ -7,7 +7,7 @@ from typing import Any
 
 from tfsm.common import aws, aws_errors
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol.console import say
 from tfsm.project.schema import Settings
 from tfsm.targets.cloud import fields, local_files
 from tfsm.targets.cloud.fields import Fields

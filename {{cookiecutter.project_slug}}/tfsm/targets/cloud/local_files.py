@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tfsm.common import PACKAGE
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.console import say_once
-from tfsm.hook.shared.job import DATA, INSTALLER, LIBRARY, Job
+from tfsm.hook.protocol.console import say_once
+from tfsm.hook.protocol.job import DATA, INSTALLER, LIBRARY, Job
 from tfsm.ide import mappings
 from tfsm.project import requirements
 from tfsm.project.schema import Settings

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared import secrets
-from tfsm.hook.shared.job import CHECKPOINTS, DATA, TOOL, Job
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import secrets
+from tfsm.hook.protocol.job import CHECKPOINTS, DATA, TOOL, Job
+from tfsm.hook.protocol.options import Options
 from tfsm.project import job_names
 from tfsm.project.runs import Run
 from tfsm.project.schema import Settings

@@ -5,8 +5,8 @@ from typing import Any
 
 from tfsm.common import archives, aws, aws_errors, cache, downloads
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.shared import findings, record
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import findings, record
+from tfsm.hook.protocol.options import Options
 from tfsm.project import job_names, records
 from tfsm.project.records import CloudJob
 from tfsm.report import notes

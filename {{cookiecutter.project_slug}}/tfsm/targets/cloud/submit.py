@@ -6,8 +6,8 @@ from typing import Any
 
 from tfsm.common import aws, aws_errors, interrupts
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared.console import confirm, say
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol.console import confirm, say
+from tfsm.hook.protocol.options import Options
 from tfsm.project import records, requirements, runs
 from tfsm.project.schema import Settings
 from tfsm.targets.cloud import account, checkpoints, fields, request, results, watch

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from tfsm.common import STATE, aws, aws_errors, downloads
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared.diagnostics import note, swallowed
+from tfsm.hook.protocol.diagnostics import note, swallowed
 from tfsm.targets.cloud.local_files import Files
 
 MEMORY = Path(STATE, "uploads.json")

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfsm.common import aws, interrupts
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared.console import say
+from tfsm.hook.protocol.console import say
 from tfsm.project import runs
 from tfsm.targets import outcome
 from tfsm.targets.cloud import artifacts

@@ -12,10 +12,10 @@ from typing import IO, cast
 
 from tfsm.common import detached, interrupts
 from tfsm.common.errors import TfsmError
-from tfsm.hook.shared import threads, timeouts
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import OUTPUT, SAVING, Job
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import threads, timeouts
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import OUTPUT, SAVING, Job
+from tfsm.hook.protocol.options import Options
 from tfsm.ide import mappings, sources
 from tfsm.link.ide_end import Link
 from tfsm.project import runs

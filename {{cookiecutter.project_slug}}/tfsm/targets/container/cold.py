@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tfsm.common import PACKAGE
 from tfsm.engine import checks, roots_files
-from tfsm.hook.shared import timeouts
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.job import DATA, DEBUGGERS, RECORD, TOOL, channel_for_sdk
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import timeouts
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.job import DATA, DEBUGGERS, RECORD, TOOL, channel_for_sdk
+from tfsm.hook.protocol.options import Options
 from tfsm.ide import debugger, mappings
 from tfsm.link.ide_end import Link
 from tfsm.project import hyperparameters, runs, training_image

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from tfsm.hook.shared import timeouts
+from tfsm.hook.protocol import timeouts
 from tfsm.link.ide_end import Link
 from tfsm.project.runs import Run
 from tfsm.targets import saving

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from tfsm.hook.shared.console import say_once
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol.console import say_once
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.project import tree
 
 MOST_MOUNTS = 64  # DVC and git-annex make a link for each file, and then their store is mounted

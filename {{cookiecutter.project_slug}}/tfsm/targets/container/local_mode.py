@@ -18,9 +18,9 @@ from tfsm.common import not_pydevd
 from tfsm.common.deadlines import deadline
 from tfsm.common.errors import TfsmError
 from tfsm.engine import checks, docker, images
-from tfsm.hook.shared import timeouts
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import READY_WORD, TOOL
+from tfsm.hook.protocol import timeouts
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import READY_WORD, TOOL
 from tfsm.project.runs import Run
 from tfsm.targets import sdk_environment
 

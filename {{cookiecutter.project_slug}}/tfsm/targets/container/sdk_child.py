@@ -14,9 +14,9 @@ from typing import Any
 
 import psutil
 
-from tfsm.hook.shared import diagnostics
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import CHECKPOINTS, TOOL
+from tfsm.hook.protocol import diagnostics
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import CHECKPOINTS, TOOL
 from tfsm.targets import sdk_private
 
 

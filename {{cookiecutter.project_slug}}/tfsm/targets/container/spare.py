@@ -21,11 +21,11 @@ from filelock import FileLock
 
 from tfsm.common import PACKAGE, STATE, not_pydevd
 from tfsm.engine import docker, images
-from tfsm.hook.shared import diagnostics
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import VERDICT
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import diagnostics
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import VERDICT
+from tfsm.hook.protocol.options import Options
 from tfsm.project import runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.job import CODE
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.job import CODE
+from tfsm.hook.protocol.options import Options
 from tfsm.ide import mappings, run_configs
 from tfsm.link import own_session, ports
 from tfsm.link.ide_end import DapLink, Link

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tfsm.common import interrupts
 from tfsm.common.errors import UsageError
+from tfsm.hook.adapters import pydevd_private
 from tfsm.hook.boot import contract, runner
-from tfsm.hook.private import pydevd_private
-from tfsm.hook.shared import threads, timeouts
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
-from tfsm.hook.shared.options import Options
+from tfsm.hook.protocol import threads, timeouts
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.options import Options
 from tfsm.project import runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes

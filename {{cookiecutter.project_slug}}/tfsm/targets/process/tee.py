@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfsm.common import not_pydevd
-from tfsm.hook.shared import diagnostics, timeouts
-from tfsm.hook.shared.console import say
-from tfsm.hook.shared.diagnostics import swallowed
+from tfsm.hook.protocol import diagnostics, timeouts
+from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.targets.transcript import Transcript
 
 

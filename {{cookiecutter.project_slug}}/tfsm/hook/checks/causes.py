@@ -1,0 +1,59 @@
+"""One cause gives one finding: which rules are the symptoms of which."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ..protocol.findings import RULES
+from . import (
+    against_labels,
+    bad_labels,
+    broadcast,
+    logits_mismatch,
+    no_gradient,
+    not_updated,
+    one_unit_softmax,
+    output_range,
+    unscaled_inputs,
+)
+from .facts import Finding
+
+OF_A_LOOK = (
+    one_unit_softmax.find,
+    bad_labels.find,
+    logits_mismatch.find,
+    against_labels.find,
+    output_range.find,
+    broadcast.find,
+    unscaled_inputs.find,
+    no_gradient.find,
+    not_updated.find,
+)
+_WILD = {"rate-too-high", "divergence", "no-gradient"}
+_OF_THE_OUTPUT = {"output-against-labels", "output-range"}
+SYMPTOMS = {
+    "one-unit-softmax": {*_OF_THE_OUTPUT, "logits-mismatch", "no-gradient", "not-updated"},
+    "bad-labels": {*_OF_THE_OUTPUT, *_WILD, "unscaled-inputs"},
+    "logits-mismatch": {*_OF_THE_OUTPUT, *_WILD},
+    "output-range": {*_WILD, "unscaled-inputs"},
+    "unscaled-inputs": {*_WILD, "validation-skew"},
+    "skipped-updates": {"no-gradient", "not-updated", "unscaled-inputs"},
+    "rate-too-high": {"divergence", "no-gradient"},
+    "divergence": {"rate-too-high", "no-gradient", "unscaled-inputs"},
+}
+
+
+def explains(causes: Iterable[str], rule: str) -> bool:
+    return any(rule == cause or rule in SYMPTOMS.get(cause, ()) for cause in causes)
+
+
+def sort_out(found: Iterable[Finding]) -> list[Finding]:
+    """Give the causes, each with its symptoms. One that has a sure symptom need not wait."""
+    causes: list[Finding] = []
+    for finding in sorted(found, key=lambda finding: RULES.index(finding.rule)):
+        if cause := next((c for c in causes if explains([c.rule], finding.rule)), None):
+            cause.symptoms.append(f"{finding.damage}. {finding.cause}")
+            cause.patience = min(cause.patience, finding.patience)
+        else:
+            causes.append(finding)
+    return causes

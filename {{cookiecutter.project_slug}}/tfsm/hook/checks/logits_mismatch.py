@@ -1,0 +1,46 @@
+"""A loss gets logits for probabilities, or probabilities for logits."""
+
+from __future__ import annotations
+
+from ..debugger import values
+from ..rerun import made
+from ..rerun.evidence import CrossEntropy, Op
+from .facts import Finding
+from .look import Look, blame, named, span
+
+ROUNDING = 1e-3
+
+
+def find(look: Look) -> Finding | None:
+    for loss in look.flow.losses:
+        head = look.flow.maker(loss.predictions)
+        if head and (problem := _problem(loss, head)):
+            op = look.flow.op_of(loss)
+            # A loss that is given by its name has no line, and the last layer is what to change.
+            stack = made.of(op.stock[:1]) or (blame(head) if op.stock else op.stack)
+            return Finding(problem[0], problem[1], stack, "logits-mismatch", problem[2])
+    return None
+
+
+def _problem(loss: CrossEntropy, head: Op) -> tuple[str, str, str] | None:
+    given, name = values.array(loss.predictions), loss.name.removesuffix("_v2")
+    if loss.from_logits:
+        if head.kind not in ("Softmax", "Sigmoid"):
+            return None
+        return (
+            f"{name} takes probabilities for logits",
+            f"They come from a {head.kind.lower()}{named(head)}, and run from {span(given)}.",
+            "Remove that activation, or use a loss with from_logits=False.",
+        )
+    # A categorical loss divides by the row's sum, so positive scores will do.
+    is_above = "binary" in name and given.max() > 1 + ROUNDING
+    if not (given.min() < -ROUNDING or is_above or head.kind == "Relu"):
+        return None
+    source = f"the output of a {head.kind}" if head.kind in ("Relu", "Tanh") else "the output"
+    return (
+        f"{name} gets values that are no probabilities",
+        f"They are {source}{named(head)}, and run from {span(given)}. It clips those at or "
+        "beyond 0 and 1, which then get no gradient.",
+        f"Give the loss from_logits=True and a linear output, or end the model in a "
+        f"{'sigmoid' if 'binary' in name else 'softmax'}.",
+    )

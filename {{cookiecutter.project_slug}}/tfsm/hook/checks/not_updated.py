@@ -1,0 +1,55 @@
+"""A weight with its first, random value takes part in the model, and nothing trains it."""
+
+from __future__ import annotations
+
+from ..rerun import roles
+from ..rerun.snapshot import key_of
+from .facts import Finding
+from .look import Look
+from .no_gradient import LEAST, PATIENCE, listed
+
+RULE = "not-updated"
+LONGEST_ACCUMULATION = 100  # steps whose gradients may be gathered for one update
+
+
+def find(look: Look) -> Finding | None:
+    return _left_out(look) or _never_applied(look)
+
+
+def _left_out(look: Look) -> Finding | None:
+    flow, calls = look.flow, look.evidence.layers
+    at_rest = [call.layer for call in calls if call.training is False or not call.layer.trainable]
+    meant = {key_of(weight) for layer in at_rest for weight in layer.weights}
+    meant |= {key_of(weight) for call in calls for weight in call.layer.non_trainable_weights}
+    trained = look.bits(look.trained)
+    for taken in look.evidence.taken:
+        left = {key_of(variable): variable for variable in taken.watched}
+        weights = [
+            variable
+            for key, variable in left.items()
+            if not (key in look.trained or key in look.learning or key in meant)
+            and roles.is_fresh(key)
+            and any(flow.origins(loss) & flow.bit(key) for loss in taken.targets)
+            and flow.in_series(flow.bit(key), trained)  # a teacher runs beside the student
+        ]
+        if any(len(weight.shape) > 1 for weight in weights):
+            damage = f"{listed(weights, 'take')} part in the loss, with no update"
+            cause = "This gradient's list of weights lacks what is used but never updated."
+            fix = (
+                "Read trainable_weights after every layer is built, and from all of them. "
+                "To freeze a layer, set trainable = False."
+            )
+            return Finding(damage, cause, taken.stack, RULE, fix, PATIENCE, LEAST)
+    return None
+
+
+def _never_applied(look: Look) -> Finding | None:
+    keys = [key for key in look.trained if key in look.learning and key in look.unmoved]
+    if not (weights := [look.trained[key] for key in keys if roles.is_fresh(key)]):
+        return None
+    damage = f"{listed(weights, 'get')} a gradient, with no update"
+    cause = "No value has changed since the first step."
+    fix = "Give the gradients to the optimizer's apply_gradients."
+    return Finding(
+        damage, cause, look.evidence.stack, RULE, fix, LONGEST_ACCUMULATION, 2 * PATIENCE
+    )

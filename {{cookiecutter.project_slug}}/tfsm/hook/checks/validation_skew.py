@@ -1,0 +1,86 @@
+"""A trained model is given data of another scale than it was trained on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..debugger import places, values
+from ..rerun.evidence import Evidence
+from .facts import Finding
+from .flow import Flow
+from .look import is_evenly_spaced
+
+RULE = "validation-skew"
+FEWEST_ROWS = 8
+FLAT_PICTURE = 14 * 14  # columns
+RELATED = 0.4  # a correlation
+FIX = "Prepare both with the same code, or move the scaling into the model."
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Of what reaches a first kernel."""
+
+    low: float
+    high: float
+    rms: float
+    spread: float
+    has_convention: bool  # it is pictures, or a table of unrelated columns
+
+    def __str__(self) -> str:
+        return f"{self.low:.3g} to {self.high:.3g}, with an RMS of {self.rms:.3g}"
+
+    @property
+    def convention(self) -> str:
+        if not self.has_convention or self.high < 0.5:
+            return ""
+        if self.low < -0.2 and self.rms < 3:
+            return "around 0"
+        return "0 to 1" if 0 <= self.low <= 0.25 and self.high <= 1.001 else ""
+
+
+def scales(evidence: Evidence, flow: Flow) -> dict[int, Scale]:
+    """By the kernel's key. Made-up inputs, such as a grid, have none."""
+    found: dict[int, Scale] = {}
+    is_picture = any(map(_is_picture, values.parts(evidence.batch)))
+    for product in flow.entrances:
+        given = values.floats(product.given).astype(np.float32)
+        is_sample = len(given) >= FEWEST_ROWS and not is_evenly_spaced(given[:, 0])
+        if product.key not in found and given.std() and (is_sample or is_picture):
+            low, high, rms = given.min(), given.max(), np.sqrt(np.mean(given**2))
+            found[product.key] = Scale(low, high, rms, given.std(), is_picture or _is_table(given))
+    return found
+
+
+def differs(trained: Scale, now: Scale) -> bool:
+    """By more than a trend does to a split by time."""
+    if not (trained.rms > 0 and now.rms > 0 and np.isfinite(now.rms)):
+        return False
+    size, spread = now.rms / trained.rms, now.spread / max(trained.spread, 1e-12)
+    if size >= 30 or (size >= 8 and spread >= 4) or size <= 1 / 20:
+        return True
+    return len({trained.convention, now.convention} - {""}) == 2
+
+
+def finding(trained: Scale, now: Scale, what: str) -> Finding:
+    damage = f"The data in {what} is scaled unlike the training data"
+    cause = f"At the first kernel it runs from {now}. In training it ran from {trained}."
+    return Finding(damage, cause, places.current(), RULE, FIX)
+
+
+def _is_table(given: Any) -> bool:
+    """Windows of one series, which may drift as a whole, have related columns."""
+    if given.ndim != 2 or len(given) < 2 * FEWEST_ROWS or not 3 < given.shape[1] < FLAT_PICTURE:
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.median(np.abs(np.corrcoef(given.T))) < RELATED)
+
+
+def _is_picture(part: Any) -> bool:
+    shape = values.shape(part)[1:]
+    if len(shape) == 1:
+        return shape[0] >= FLAT_PICTURE
+    return len(shape) == 3 or (len(shape) == 2 and shape[0] == shape[1])

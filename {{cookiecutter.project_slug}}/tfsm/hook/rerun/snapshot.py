@@ -1,0 +1,184 @@
+"""The values of some variables, kept in memory or on disk."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..adapters import tf_private
+from ..debugger import values
+
+SMALL = 64 * 1024  # bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Resource:
+    """A variable on one device. Going by its handle bypasses strategies, and our own patches."""
+
+    handle: Any
+    dtype: Any
+    size: int  # in bytes
+    variable: Any = None  # the user's, which may span devices
+
+    @property
+    def key(self) -> int:
+        return id(self.handle)
+
+    @functools.cached_property
+    def is_weight(self) -> bool:
+        return bool(
+            self.variable is not None and self.variable.trainable and self.dtype.is_floating
+        )
+
+    def read(self) -> Any:
+        """It costs no copy until the variable is written."""
+        return tf.raw_ops.ReadVariableOp(resource=self.handle, dtype=self.dtype)
+
+    def write(self, value: Any) -> None:
+        tf.raw_ops.AssignVariableOp(resource=self.handle, value=value)
+
+    def has_value(self) -> bool:
+        return bool(tf.raw_ops.VarIsInitializedOp(resource=self.handle))
+
+
+def resources(variables: Iterable[Any]) -> list[Resource]:
+    found = {}
+    for variable in map(values.unwrap, variables):
+        whole = tf_private.container(variable)
+        is_spread = isinstance(whole, tf.distribute.DistributedValues)
+        for part in whole.values if is_spread else [whole]:
+            if not tf_private.is_symbolic(handle := part.handle):
+                size = _size(part.dtype, part.shape)
+                found[id(handle)] = Resource(handle, part.dtype, size, whole)
+    return list(found.values())
+
+
+def key_of(variable: Any) -> int:
+    return resources([variable])[0].key
+
+
+def behind(handle: Any) -> Resource | None:
+    """None for a variable that is only being made."""
+    if not (kind := tf_private.type_of(handle)):
+        return None
+    resource = Resource(handle, kind[0], _size(*kind))
+    return resource if resource.has_value() else None
+
+
+def size_of(things: Iterable[Resource]) -> int:
+    return sum(resource.size for resource in things)
+
+
+@functools.cache
+def item_size(dtype: Any) -> int:
+    return int(dtype.size) if dtype.is_numpy_compatible else 8
+
+
+def bytes_of(tensor: Any) -> int:
+    if not isinstance(tensor, tf.Tensor):
+        if isinstance(tensor, np.ndarray):
+            return tensor.nbytes
+        return sum(map(bytes_of, tf.nest.flatten(tensor, expand_composites=True)))
+    if (dtype := tensor.dtype) is tf.string:
+        return int(tf.reduce_sum(tf.strings.length(tensor)))
+    return _size(dtype, tensor.shape)
+
+
+def _size(dtype: Any, shape: Any) -> int:
+    return int(shape.num_elements() or 0) * item_size(dtype)
+
+
+@dataclass(frozen=True)
+class _OnDisk:
+    offset: int
+    dtype: Any
+    shape: tuple[int, ...]
+
+
+class Snapshot:
+    _returns: weakref.WeakSet[Snapshot] = weakref.WeakSet()  # see `restored`
+
+    def __init__(self, things: Iterable[Resource] = (), on_disk: bool = False) -> None:
+        self._saved: dict[int, tuple[Resource, Any]] = {}
+        self._file: IO[bytes] | None = None
+        self.add(things, on_disk)
+
+    def __contains__(self, key: int) -> bool:
+        return key in self._saved
+
+    @property
+    def resources(self) -> list[Resource]:
+        return [resource for resource, _ in self._saved.values()]
+
+    @property
+    def pairs(self) -> values.Pairs:
+        return [(self._load(value), resource) for resource, value in self._saved.values()]
+
+    def add(self, things: Iterable[Resource], on_disk: bool = False) -> None:
+        """Those that it has already stay as they are."""
+        for resource in things:
+            if resource.key not in self._saved:
+                value = resource.read()
+                if on_disk and resource.size > SMALL and resource.dtype.is_floating:
+                    value = self._store(value)
+                self._saved[resource.key] = resource, value
+
+    def value(self, key: int) -> Any:
+        return self._load(self._saved[key][1])
+
+    def put(self, resource: Resource, value: Any) -> None:
+        self._saved[resource.key] = resource, value
+
+    def moves(self) -> dict[int, tuple[float, float]]:
+        """By each weight's key: the squared size of its change since, and its own before."""
+        return {
+            r.key: (values.squared(r.read() - value), values.squared(value))
+            for value, r in self.pairs
+            if r.is_weight
+        }
+
+    def restore(self) -> None:
+        for resource, value in self._saved.values():
+            resource.write(self._load(value))
+
+    @contextmanager
+    def restored(self) -> Iterator[None]:
+        """Go back for the length of a block. What the user edits in it holds afterwards."""
+        now = Snapshot(self.resources)
+        Snapshot._returns.add(now)
+        try:
+            self.restore()
+            yield
+        finally:
+            Snapshot._returns.discard(now)
+            now.restore()
+
+    @classmethod
+    def note_edit(cls, key: int) -> None:
+        for snapshot in list(cls._returns):
+            snapshot._saved.pop(key, None)
+
+    def _store(self, value: Any) -> _OnDisk:
+        if not self._file:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this does)
+            weakref.finalize(self, self._file.close)
+        array = np.asarray(value)
+        where = _OnDisk(self._file.seek(0, 2), array.dtype, array.shape)
+        self._file.write(array.reshape(-1).view(np.uint8).data)
+        self._file.flush()
+        return where
+
+    def _load(self, value: Any) -> Any:
+        if not (isinstance(value, _OnDisk) and self._file):
+            return value
+        self._file.seek(value.offset)
+        data = self._file.read(int(np.prod(value.shape)) * value.dtype.itemsize)
+        return tf.constant(np.frombuffer(data, value.dtype).reshape(value.shape))

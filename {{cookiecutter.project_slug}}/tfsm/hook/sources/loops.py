@@ -1,0 +1,206 @@
+"""Tell the iterations of the user's training loop apart, by its source and its stack."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import linecache
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FrameType, FunctionType
+from typing import Any, Union
+
+from ..debugger import places
+from ..protocol import diagnostics, state
+
+Loop = Union[ast.For, ast.While]
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+UPDATES = {"apply_gradients", "apply", "minimize", "assign_sub", "assign_add"}
+
+
+@dataclass(frozen=True)
+class Position:
+    """Of a tape or a call."""
+
+    loop: object = None
+    trains: bool = False  # the loop's source shows that it does
+    items: tuple[object, ...] = ()  # the values of the loop's variables
+    path: tuple[int, ...] = ()  # the offsets of the calls, from the loop's frame inwards
+    inner_loop: object = None  # such as a critic's, which is part of one iteration
+
+    def continues(self, earlier: Position) -> bool:
+        """Are both in one iteration?"""
+        if self.loop is None or self.loop != earlier.loop:
+            return False
+        if not all(map(operator.is_, self.items, earlier.items)):
+            return False
+        repeats = self.inner_loop is not None and self.inner_loop == earlier.inner_loop
+        return repeats or self.path > earlier.path
+
+
+def position(start: FrameType | None) -> Position:
+    if turn := state.here.turn:
+        return Position(turn, inner_loop=turn)
+    frames = [f for f in places.outward(start) if state.is_users(f.f_code.co_filename)]
+    loops = [(depth, loop) for depth, frame in enumerate(frames) for loop in _loops_around(frame)]
+    if not loops:
+        return Position()
+    (depth, loop), inner = loops[0], None
+    if len(loops) > 1 and _is_a_part(loop, frames[depth], loops[1][1], frames[loops[1][0]]):
+        (depth, loop), inner = loops[1], loop
+    frame = frames[depth]
+    names = frame.f_locals
+    return Position(
+        (id(frame), loop),
+        bool(_trainers(loop, frame)),
+        tuple(names.get(name) for name in _variables(loop)),
+        tuple(caller.f_lasti for caller in reversed(frames[: depth + 1])),
+        inner,
+    )
+
+
+def follows(earlier: Position, error: BaseException) -> bool:
+    """Was it raised in the same loop, by that tape or call or by a line after it?"""
+    if not isinstance(earlier.loop, tuple):
+        return False
+    frame_id, loop = earlier.loop
+    trail = error.__traceback__
+    while trail and id(trail.tb_frame) != frame_id:
+        trail = trail.tb_next
+    if not trail or trail.tb_lasti < earlier.path[0]:
+        return False
+    return bool(loop.lineno < trail.tb_lineno <= loop.end_lineno)
+
+
+@functools.cache
+def changing(code: CodeType, line: int) -> tuple[list[str], list[str]]:
+    """The names that may differ at each pass of a line, and those of its innermost loop."""
+    around = _enclosing(code.co_filename, line)
+    found = [node for node in around if isinstance(node, (ast.For, ast.While))]
+    given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    targets = _stored(found[0].target) if found and isinstance(found[0], ast.For) else ()
+    return sorted({*given, *(_stored(found[-1]) if found else ())}), sorted(targets)
+
+
+def read_in_block(frame: FrameType) -> set[str] | None:
+    """The names that the `with` block at the frame's line reads, and does not set."""
+    return _read_in_block(frame.f_code.co_filename, frame.f_lineno)
+
+
+@functools.cache
+def _read_in_block(file: str, line: int) -> set[str] | None:
+    block = next((node for node in _enclosing(file, line) if isinstance(node, ast.With)), None)
+    if not block:
+        return None
+    first_uses: dict[str, ast.Name] = {}
+    for statement in block.body:
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        for name in sorted(names, key=lambda name: isinstance(name.ctx, ast.Store)):
+            first_uses.setdefault(name.id, name)
+    return {word for word, name in first_uses.items() if isinstance(name.ctx, ast.Load)}
+
+
+def _loops_around(frame: FrameType) -> list[Loop]:
+    nodes = _enclosing(frame.f_code.co_filename, frame.f_lineno or 0)
+    is_inline = frame.f_code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>", "<lambda>")
+    return [] if is_inline else [node for node in nodes if isinstance(node, (ast.For, ast.While))]
+
+
+def _is_a_part(loop: Loop, frame: FrameType, outer: Loop, outer_frame: FrameType) -> bool:
+    """Is it a `for … in range(…)`, beside which the outer loop trains something else?"""
+    called = getattr(getattr(loop, "iter", None), "func", None)
+    if getattr(called, "id", "") != "range":
+        return False
+    scope: ast.AST = outer
+    if frame is not outer_frame:
+        scope = _enclosing(frame.f_code.co_filename, loop.lineno)[-1]
+    return bool(_trainers(scope, frame) - _trainers(loop, frame))
+
+
+_known_trainers: dict[ast.AST, frozenset[object]] = {}
+
+
+def _trainers(scope: Any, frame: FrameType) -> frozenset[object]:
+    """What trains in its body, outside any loop there: functions by their name, or itself."""
+    if scope not in _known_trainers:
+        nodes = [node for statement in scope.body for node in _outside_loops(statement)]
+        words = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
+        callees = (node.func for node in nodes if isinstance(node, ast.Call))
+        codes = {ast.unparse(callee): _code_of(_value(callee, frame)) for callee in callees}
+        found: set[object] = {
+            name for name, code in codes.items() if code and _train(_words(code, frame, depth=2))
+        }
+        _known_trainers[scope] = frozenset(found | ({scope} if _train(words) else set()))
+    return _known_trainers[scope]
+
+
+def _train(words: set[str]) -> bool:
+    return "train_on_batch" in words or ("GradientTape" in words and bool(words & UPDATES))
+
+
+def _words(code: CodeType, frame: FrameType, depth: int) -> set[str]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    inner += filter(None, (_code_named(word, frame) for word in code.co_names))
+    return set(code.co_names).union(*(_words(c, frame, depth - 1) for c in inner if depth))
+
+
+def _code_named(word: str, frame: FrameType) -> CodeType | None:
+    names = frame.f_locals
+    thing = names.get(word, frame.f_globals.get(word))
+    return _code_of(getattr(type(names.get("self")), word, None) if thing is None else thing)
+
+
+def _value(node: ast.AST, frame: FrameType) -> object:
+    """Of a name or a chain of attributes, without running any property."""
+    if isinstance(node, ast.Attribute):
+        return inspect.getattr_static(_value(node.value, frame), node.attr, None)
+    word = getattr(node, "id", "")
+    return frame.f_locals.get(word, frame.f_globals.get(word))
+
+
+def _code_of(thing: object) -> CodeType | None:
+    inner = getattr(thing, "__dict__", {}).get("__wrapped__", thing)  # as of a tf.function
+    code = inner.__code__ if type(inner) is FunctionType else None
+    return code if code and state.is_users(code.co_filename) else None
+
+
+def _outside_loops(node: ast.AST) -> Iterator[ast.AST]:
+    """Of a loop only the updates count, as it may be one over a model's weights."""
+    if isinstance(node, (ast.For, ast.While)):
+        yield from (part for part in ast.walk(node) if getattr(part, "attr", "") in UPDATES)
+    elif not isinstance(node, SCOPES):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from _outside_loops(child)
+
+
+@functools.cache
+def _variables(loop: Loop) -> list[str]:
+    """Those that a `for` sets, and its body does not."""
+    if not isinstance(loop, ast.For):
+        return []
+    return sorted(_stored(loop.target).difference(*map(_stored, loop.body)))
+
+
+def _stored(tree: ast.AST) -> set[str]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
+
+
+@functools.cache
+def _enclosing(file: str, line: int) -> list[ast.AST]:
+    """The statements around a line, innermost first, up to and with its function."""
+    found: list[ast.AST] = []
+    for node in ast.walk(_parse(file)):  # from the outside in
+        if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
+            found = [node] if isinstance(node, SCOPES) else [node, *found]
+    return found
+
+
+@functools.cache
+def _parse(file: str) -> ast.AST:
+    with diagnostics.swallowed(f"read the loops of {file}", SyntaxError, ValueError):
+        return ast.parse("".join(linecache.getlines(file)))  # it may have been edited since
+    return ast.Module([], [])
