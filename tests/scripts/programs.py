@@ -3,13 +3,12 @@
 import gc
 import json
 import sys
-from contextlib import suppress
 
 import numpy as np
 import tensorflow as tf
 
-from tfsm.hook.protocol import state
-from tfsm.hook.sources.engine import Engine
+from tfsm.hook.boot.tf_features import Features
+from tfsm.hook.checks.listed import CHECKS
 
 keras = tf.keras
 L = keras.layers
@@ -65,16 +64,19 @@ def mse(first, second):
 def main(functions):
     """Each starts with a clean slate, as a run of its own would."""
     gc.unfreeze()
-    [engine] = [thing for thing in gc.get_objects() if type(thing) is Engine]
+    [features] = [thing for thing in gc.get_objects() if type(thing) is Features]
     gc.freeze()
+    run = features.steps.run
     for name in sys.argv[2].split(","):
         keras.utils.set_random_seed(0)
         keras.mixed_precision.set_global_policy("float32")
-        state.start(state.job)
-        with suppress(state.NanFound):
-            functions[name]()
-            engine.finish()
-        found = [[f.rule, f.file, f.line, f.message] for f in state.findings]
+        functions[name]()
+        features._at_script_end()
+        found = [[f.rule, f.file, f.line, f.message] for f in run.findings]
         print(f"\nResult of {name}: {json.dumps(found)}")
-    state.start(state.job)
-    state.count_step()
+        run.findings.clear()
+        features._reporter._told.clear()
+        trainings = features._checks.trainings
+        trainings.clear()
+        features._checks.__init__(run, features._reporter, CHECKS)
+        features._checks.trainings = trainings

@@ -295,7 +295,7 @@ def profiled():
 
 
 def broken_recorder():
-    sys.modules["tfsm.hook.history.reels"].Reel.add = None
+    sys.modules["tfsm.hook.history.step_log"].StepLog.add = None
     return fit()
 
 

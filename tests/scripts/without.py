@@ -3,13 +3,16 @@
 The library's own code goes on using the name, as it would use its successor.
 """
 
+import gc
 import sys
 from types import ModuleType
 
 from tfsm.hook.adapters import patches
 from tfsm.hook.debugger.extras import Extras
-from tfsm.hook.protocol import state
+from tfsm.hook.model import user_code
+from tfsm.hook.model.run import Run
 
+JOB = next(thing for thing in gc.get_objects() if type(thing) is Run).job
 DEBUGGERS_OWN = len(patches._replaced)
 
 from scenario import Apply, batches, fit, keras, model_with, tf  # noqa: E402
@@ -21,7 +24,7 @@ asked, gone = set(), None
 
 class Changed(ModuleType):
     def __getattribute__(self, name):
-        if name[:2] != "__" and state.is_ours(sys._getframe(1).f_code.co_filename):
+        if name[:2] != "__" and user_code.is_ours(sys._getframe(1).f_code.co_filename):
             asked.add(key := f"{self.__name__}:{name}")
             if key == gone:
                 raise AttributeError(key)
@@ -34,8 +37,7 @@ def halve(x):
 
 def install():
     patches.uninstall(keep=DEBUGGERS_OWN)
-    state.steps_are_watched = False
-    tf_features.install(state.job, extras := Extras())
+    tf_features.Features(Run(JOB)).install(extras := Extras())
     for action in extras.on_keras:
         action()
 

@@ -5,11 +5,11 @@ import pytest
 def engine(tmp_path, request):
     """Installed in this process with no debugger, and with the test's own file as the script."""
     import tensorflow  # noqa: F401
+    from tfsm.hook.sources.engine import Engine
 
     from tfsm.hook.adapters import patches
     from tfsm.hook.protocol import state
     from tfsm.hook.protocol.job import Job
-    from tfsm.hook.sources.engine import Engine
 
     def start(**fields):
         state.start(Job(script="", output_dir=str(tmp_path), **fields))

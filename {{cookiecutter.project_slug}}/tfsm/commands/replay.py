@@ -1,5 +1,6 @@
 """`--replay`: find the record, and take the script and its arguments from it."""
 
+import json
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.adapters import pausing
 from tfsm.hook.protocol import record, secrets
 from tfsm.hook.protocol.console import confirm, say
+from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.options import Options
 from tfsm.project import hashes, hyperparameters, job_names, outputs, records, runs
 from tfsm.project import settings as settings_file
@@ -78,9 +80,18 @@ def prepare(
         more = f" and {len(edits) - NAMED_EDITS} more" * (len(edits) > NAMED_EDITS)
         say(f"Changed since the record: {', '.join(edits[:NAMED_EDITS])}{more}.")
     settings = replace(settings, channels=_channels(settings, options))
-    return settings, replace(
-        options, replay=str(found.file), from_step=from_step, edits=tuple(edits)
-    )
+    options = replace(options, edits=tuple(edits), outcomes=_outcomes(found, settings.project))
+    return settings, replace(options, replay=str(found.file), from_step=from_step)
+
+
+def _outcomes(found: Record, project: Path) -> tuple[record.Outcome, ...]:
+    """Of its earlier replays with no edit."""
+    outcomes = []
+    for file in (project / "output").glob(f"*/{record.outcome_name(found.manifest)}"):
+        with swallowed("read a replay's outcome", OSError, ValueError, KeyError, TypeError):
+            said = json.loads(file.read_bytes())
+            outcomes.append(record.Outcome(recurs=said["recurs"] is True, shift=int(said["shift"])))
+    return tuple(outcomes)
 
 
 def _find(text: str, settings: Settings) -> Record:

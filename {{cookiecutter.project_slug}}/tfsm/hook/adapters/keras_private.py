@@ -11,11 +11,12 @@ from typing import Any
 import tensorflow as tf
 
 from . import tf_private
-from .patches import Wrapper, wrap
+from .patches import Wrapper, observe, wrap
 
 # Keras 2's layers count their seeds up at each call.
 SEED_COUNTER = ("_random_generator", "_seed")
 TRAINABLE = "_trainable"
+_GLOBAL_STATE = "keras.src.backend.common.global_state"
 
 
 def imported() -> list[Any]:
@@ -28,7 +29,7 @@ def imported() -> list[Any]:
 
 def threads_settings() -> Callable[[], None]:
     """Keras 3 keeps these for each thread. Give what hands this one's to another."""
-    module = sys.modules.get("keras.src.backend.common.global_state")
+    module = sys.modules.get(_GLOBAL_STATE)
     names = getattr(getattr(module, "GLOBAL_STATE_TRACKER", None), "__dict__", {})
     kept = {
         name: names[name] for name in ("global_seed_generator", "dtype_policy") if name in names
@@ -47,6 +48,24 @@ def keeping_losses(layers: Iterable[Any]) -> Iterator[None]:
         for items, copy in kept:
             items.clear()
             (items.update if isinstance(items, set) else items.extend)(copy)
+
+
+@contextmanager
+def keeping_names() -> Iterator[None]:
+    """A layer that is made inside call() takes the next number of its kind."""
+    tracker = getattr(sys.modules.get(_GLOBAL_STATE), "GLOBAL_STATE_TRACKER", None)
+    tables = [getattr(tracker, "object_name_uids", None)]
+    for name in ("keras.backend", "keras.src.backend", "tf_keras.src.backend"):  # Keras 2's
+        names = getattr(sys.modules.get(name), "__dict__", {})
+        tables += [*names.get("PER_GRAPH_OBJECT_NAME_UIDS", {}).values()]
+    kept = [(table, dict(table)) for table in tables if table is not None]
+    try:
+        yield
+    finally:
+        for table, copy in kept:
+            if table != copy:
+                table.clear()
+                table.update(copy)
 
 
 def is_coordinated(model: Any) -> bool:
@@ -93,6 +112,12 @@ def pulls_in_graph(model: Any, function: Any) -> bool:
     return steps_per_call(model) > 1 or "get_next_as_optional" not in function.__code__.co_names
 
 
+def show_to_tensorboard(model: Any, function: Any) -> None:
+    """Keras 2's callback draws the graph of this function, which must have been traced."""
+    if getattr(model, "train_tf_function", None) is not None:
+        object.__setattr__(model, "train_tf_function", function)
+
+
 def around_log_conversion(keras: Any, wrapper: Wrapper) -> None:
     """Most of a callback's time. Without that name it is traced, which is only slower."""
     places = {"python_utils": "pythonify_logs", "tf_utils": "sync_to_numpy_or_python_type"}
@@ -101,24 +126,31 @@ def around_log_conversion(keras: Any, wrapper: Wrapper) -> None:
             wrap(module, name, wrapper)
 
 
-def around_updates(keras: Any, on_update: Callable[[Any, Any], None]) -> None:
-    """It gets the optimizer and its rate, with no further call of a schedule."""
+def observe_updates(keras: Any, on_update: Callable[[Any, Any], None]) -> None:
+    """It gets the optimizer and its rate, with no further op or call of a schedule."""
 
-    def update(original: Any, optimizer: Any, grads: Any, weights: Any, rate: Any) -> Any:
-        on_update(optimizer, rate)
-        return original(optimizer, grads, weights, rate)
-
-    def apply(original: Any, optimizer: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        result = original(optimizer, *arguments, **keywords)
-        on_update(optimizer, optimizer.learning_rate)
-        return result
+    def on_apply(_: Any, optimizer: Any, /, *__: Any, **___: Any) -> None:
+        on_update(optimizer, vars(optimizer).get("_current_learning_rate", schedule_of(optimizer)))
 
     if hasattr(keras, "Variable"):
-        kind = importlib.import_module("keras.src.backend.tensorflow.optimizer").TFOptimizer
-        wrap(kind, "_backend_update_step", update, "self grads trainable_variables learning_rate")
+        observe(
+            importlib.import_module("keras.src.backend.tensorflow.optimizer").TFOptimizer,
+            "_backend_update_step",
+            lambda _, optimizer, grads, weights, rate: on_update(optimizer, rate),
+            "self grads trainable_variables learning_rate",
+        )
     else:
         for kind in (keras.optimizers.Optimizer, keras.optimizers.legacy.Optimizer):
-            wrap(kind, "apply_gradients", apply)
+            observe(kind, "apply_gradients", on_apply)
+
+
+def loss_scale_of(optimizer: Any) -> Any:
+    """A variable or a number."""
+    names = vars(optimizer)
+    if (scale := names.get("_loss_scale")) is not None:  # Keras 2's
+        return getattr(scale, "_current_loss_scale", scale)
+    keys = ("dynamic_scale", "initial_scale", "loss_scale_factor")
+    return next(names[key] for key in keys if names.get(key) is not None)
 
 
 def schedule_of(optimizer: Any) -> object:

@@ -9,10 +9,11 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from types import FunctionType
+from types import FrameType
 from typing import Any, TypeVar
 
-from ..protocol import state
+from ..model import user_code
+from ..model.threads import here
 from . import pydevd_monitoring, pydevd_private
 
 T = TypeVar("T")
@@ -51,14 +52,14 @@ def untraced_if_idle() -> AbstractContextManager[None]:
 
 def is_pointless() -> bool:
     """Nothing traces this thread as it is."""
-    if not state.job.debugger:  # a profiler of the script's own must see all
-        return not (state.here.trace and isinstance(sys.getprofile(), FunctionType))
+    if not pydevd_private.is_attached():  # a profiler of the script's own must see all
+        return not here.profiled
     return pydevd_monitoring.is_on() and not sys.getprofile()
 
 
 def is_idle() -> bool:
     """Is the user neither stepping, nor waiting at a breakpoint in a library?"""
-    if not state.job.runs_aside or pydevd_private.is_stepping():
+    if pydevd_private.is_stepping() and not here.muted:
         return False
     return not any(map(_is_library, pydevd_private.files_with_breakpoints()))
 
@@ -83,13 +84,38 @@ def call_untraced(function: Callable[..., T], /, *arguments: Any, **keywords: An
 
 def call_traced(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
     """For the user's code, which an untraced library may call."""
-    if not _pause.resume or state.here.muted:
+    if not _pause.resume or (here.muted and not here.profiled):
         return function(*arguments, **keywords)
     resume()
     try:
         return function(*arguments, **keywords)
     finally:
-        if not pydevd_private.is_stepping():  # a step goes on into the caller
+        if here.muted or not pydevd_private.is_stepping():  # a step goes on into the caller
+            _pause.resume = _stop_tracing()
+
+
+@contextmanager
+def profiled(function: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
+    """It rests wherever the debugger does, which is in most library code."""
+    if was_paused := bool(_pause.resume):
+        resume()
+    earlier = sys.getprofile()
+    is_free = not earlier or callable(earlier)  # cProfile's could not be put back
+
+    def both(frame: FrameType, event: Any, argument: Any) -> None:
+        earlier(frame, event, argument)  # type: ignore[misc]
+        function(frame, event, argument)
+
+    try:
+        with here.set(profiled=is_free):
+            if is_free:
+                sys.setprofile(both if earlier else function)
+            yield
+    finally:
+        resume()
+        if is_free:
+            sys.setprofile(earlier)
+        if was_paused and (here.muted or not pydevd_private.is_stepping()):
             _pause.resume = _stop_tracing()
 
 
@@ -101,7 +127,7 @@ def resume() -> None:
 
 @functools.cache
 def _is_library(file: str) -> bool:
-    return not state.is_users(file) and os.path.exists(file)
+    return not user_code.is_users(file) and os.path.exists(file)
 
 
 if sys.version_info >= (3, 11):

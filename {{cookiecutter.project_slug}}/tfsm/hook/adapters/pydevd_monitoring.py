@@ -14,7 +14,8 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from ..protocol import state, threads
+from ..model import user_code
+from ..protocol import threads
 from . import patches, pydevd_private
 
 POLL_SECONDS = 0.1  # for the IDE's Pause
@@ -89,7 +90,7 @@ class Monitor:
                     frame.f_trace = self._dispatch
 
     def _has_breakpoint(self, code: CodeType) -> bool:
-        lines = self._lines.get(state.canonical(code.co_filename))
+        lines = self._lines.get(user_code.canonical(code.co_filename))
         return bool(lines and lines.intersection(line for *_, line in code.co_lines()))
 
     def _on_start(self, code: CodeType, _offset: int) -> object:
@@ -110,7 +111,7 @@ class Monitor:
         return self._report(sys._getframe(1), line) if is_loop else self._api.DISABLE
 
     def _report(self, frame: FrameType, line: int) -> object:
-        lines = self._lines.get(state.canonical(frame.f_code.co_filename), ())
+        lines = self._lines.get(user_code.canonical(frame.f_code.co_filename), ())
         if line not in lines or not pydevd_private.is_loaded():  # as in a forked process
             return self._api.DISABLE
         if not self._is_hidden(frame):  # the debugger would take long to find that out

@@ -12,7 +12,9 @@ from contextlib import AbstractContextManager
 from types import FrameType, SimpleNamespace, TracebackType
 from typing import Any
 
-from ..protocol import diagnostics, state
+from ..model import user_code
+from ..model.threads import here
+from ..protocol import diagnostics
 from . import patches
 
 STOP_AT_BREAKPOINT, STOP_AT_EXCEPTION, STEP_INTO_MY_CODE, NOT_STEPPING = 111, 122, 144, -1
@@ -27,6 +29,7 @@ OTHER_BREAKPOINTS = (
 )
 
 _waiting: list[threading.Thread] = []  # at a stop
+_attached: list[object] = []
 
 
 def debugger() -> Any:
@@ -38,6 +41,15 @@ def is_loaded() -> bool:
     return debugger() is not None
 
 
+def attach() -> None:
+    """The run is debugged. On the process target, one that is not may have a debugger too."""
+    _attached.append(debugger())
+
+
+def is_attached() -> bool:
+    return bool(_attached) and is_loaded()
+
+
 def setup() -> dict[str, Any]:
     """The options that the debugger was started with."""
     return getattr(getattr(sys.modules.get("pydevd"), "SetupHolder", None), "setup", None) or {}
@@ -45,11 +57,11 @@ def setup() -> dict[str, Any]:
 
 def breakpoints() -> dict[str, set[int]] | None:
     """Lines by canonical file, or None where they cannot be read."""
-    if not (state.job.debugger and is_loaded()):
+    if not is_attached():
         return {}
     try:
         tables = list(debugger().breakpoints.items())
-        return {state.canonical(file): set(lines) for file, lines in tables if lines}
+        return {user_code.canonical(file): set(lines) for file, lines in tables if lines}
     except (AttributeError, TypeError) as error:
         diagnostics.note("Could not read the debugger's breakpoints", error)
         return None
@@ -58,7 +70,7 @@ def breakpoints() -> dict[str, set[int]] | None:
 def conditions() -> dict[tuple[str, int], str]:
     """By canonical file and line. With a hit count too, a condition does not decide alone."""
     return {
-        (state.canonical(file), line): vars(found)["condition"]
+        (user_code.canonical(file), line): vars(found)["condition"]
         for file, table in list(debugger().breakpoints.items())
         for line, found in list(table.items())
         if vars(found).get("condition") and not vars(found).get("hit_condition")
@@ -140,7 +152,7 @@ def around_stops(
         vars(threading)["_active"][threading.get_ident()] = thread
         _waiting.append(thread)
         try:
-            with state.setting(stopped=True), context(frame):
+            with here.set(stopped=True), context(frame):
                 return wait(thread, frame, *arguments, **keywords)
         except SystemExit:  # from the script's SIGTERM handler; pydevd would print it as a crash
             caller = sys._getframe(1).f_globals
@@ -299,11 +311,12 @@ def list_members(kind: type, members: Callable[[Any], dict[str, object]]) -> Non
 
 def follows_children() -> bool:
     """The IDE's own debugger can attach to the processes that the script starts."""
-    return state.job.debugger == "ide" and any(map(setup().get, ("multiprocess", "multiproc")))
+    return any(map(setup().get, ("multiprocess", "multiproc")))
 
 
 def abandon() -> None:
     """In a forked process."""
+    _attached.clear()
     with diagnostics.swallowed("detach a forked process", AttributeError, ImportError):
         _module("pydevd_tracing").restore_sys_set_trace_func()
         _module("_pydevd_bundle.pydevd_constants").set_global_debugger(None)

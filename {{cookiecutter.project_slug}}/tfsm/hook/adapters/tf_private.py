@@ -9,6 +9,7 @@ import functools
 import importlib
 import itertools
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -16,15 +17,17 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .patches import Wrapper, wrap
+from ..model import user_code
+from .patches import Observer, Wrapper, observe, replace, wrap
 
 FOLDER = os.path.dirname(tf.__file__) + os.sep
 RELEASE = tuple(map(int, tf.__version__.split(".")[:2]))
+_EAGER = tf.__internal__.EagerTensor
 _DEPENDENCIES = "framework.auto_control_deps_utils"
 
 
 @functools.cache
-def _module(name: str) -> Any:
+def module(name: str) -> Any:
     return importlib.import_module(f"tensorflow.python.{name}")
 
 
@@ -35,7 +38,7 @@ def _probe(owner: object, *names: str) -> None:
 
 def is_symbolic(value: Any) -> bool:
     """tf.is_symbolic_tensor, which 2.12 lacks."""
-    return isinstance(value, tf.Tensor) and not isinstance(value, tf.__internal__.EagerTensor)
+    return isinstance(value, tf.Tensor) and not isinstance(value, _EAGER)
 
 
 # tf.function
@@ -46,21 +49,41 @@ INITIALIZER = "initialize_variables"  # the name of the graph that a first call 
 def around_functions(call: Wrapper, execute: Wrapper, trace: Wrapper, rewrite: Wrapper) -> None:
     functions = "eager.polymorphic_function"
     home = "concrete_function" if RELEASE >= (2, 14) else "monomorphic_function"
-    concrete = _module(f"{functions}.{home}").ConcreteFunction
+    concrete = module(f"{functions}.{home}").ConcreteFunction
     inputs = "tensor_inputs" if RELEASE >= (2, 14) else "args"
-    _probe(_module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
+    _probe(module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
     _probe(tf.Tensor, "_shape_tuple")
-    _probe(_module(_DEPENDENCIES), "get_read_only_resource_input_indices_graph")
-    wrap(_module(f"{functions}.polymorphic_function").Function, "__call__", call)
+    is_tape_open()
+    _probe(module(_DEPENDENCIES), "get_read_only_resource_input_indices_graph")
+    wrap(module(f"{functions}.polymorphic_function").Function, "__call__", call)
     wrap(concrete, "_call_flat", execute, f"self {inputs} captured_inputs")
-    wrap(_module("framework.func_graph"), "func_graph_from_py_func", trace, "name python_func")
-    wrap(_module("autograph.impl.api"), "_convert_actual", rewrite, "entity")
+    wrap(module("framework.func_graph"), "func_graph_from_py_func", trace, "name python_func")
+    wrap(module("autograph.impl.api"), "_convert_actual", rewrite, "entity")
+
+
+def hide_our_frames() -> None:
+    """From the stacks that TensorFlow quotes in its errors."""
+    if RELEASE >= (2, 14):
+        kind = module("eager.polymorphic_function.atomic_function").InterpolateRuntimeError
+        replace(kind, "DENY_LIST_PHRASES", [*kind.DENY_LIST_PHRASES, user_code.TOOL])
+
+
+def is_tape_open() -> bool:
+    """A function's call then runs another graph, which keeps more for the gradient."""
+    return bool(
+        module(f"eager.{'record' if RELEASE >= (2, 13) else 'tape'}").could_possibly_record()
+    )
+
+
+def is_plain_op(op: Any) -> bool:
+    """It is in no cluster for a TPU or XLA, from which only that one's own outputs may leave."""
+    return op._control_flow_context is None
 
 
 def around_autograph_calls(wrapper: Wrapper) -> None:
-    wrap(_module("autograph.impl.api"), "converted_call", wrapper, "f args kwargs")
+    wrap(module("autograph.impl.api"), "converted_call", wrapper, "f args kwargs")
     if RELEASE < (2, 13):  # tf.function takes it from here
-        wrap(_module("autograph"), "converted_call", wrapper, "f args kwargs")
+        wrap(module("autograph"), "converted_call", wrapper, "f args kwargs")
 
 
 def rebound(function: Any) -> Any:
@@ -72,18 +95,33 @@ def rebound(function: Any) -> Any:
 
 def around_replicas(wrapper: Wrapper) -> None:
     """The original gives each replica a thread, in turn."""
-    wrap(_module("distribute.mirrored_run"), "_call_for_each_replica", wrapper, "distribution fn")
+    wrap(module("distribute.mirrored_run"), "_call_for_each_replica", wrapper, "distribution fn")
+
+
+def replica_number() -> int:
+    """The public way adds an op."""
+    return int(getattr(threading.current_thread(), "replica_id", 0))
+
+
+def around_strategy_runs(wrapper: Wrapper) -> None:
+    wrap(module("distribute.distribute_lib").StrategyBase, "run", wrapper, "self fn args")
 
 
 def around_custom_gradients(wrapper: Wrapper) -> None:
     """The last function among the positional arguments is, or makes, a gradient function."""
-    wrap(_module("ops.custom_gradient"), "_eager_mode_decorator", wrapper, "f")
+    wrap(module("ops.custom_gradient"), "_eager_mode_decorator", wrapper, "f")
     wrap(tf.RegisterGradient, "__call__", wrapper, "self f")
 
 
 def read_only_inputs(graph: Any) -> set[int]:
     """The positions of the resources that the graph does not write."""
-    return set(_module(_DEPENDENCIES).get_read_only_resource_input_indices_graph(graph))
+    return set(module(_DEPENDENCIES).get_read_only_resource_input_indices_graph(graph))
+
+
+def op_types(graph: Any) -> set[str]:
+    """With those of the functions that it calls."""
+    inner = (function.definition.node_def for function in graph._functions.values())
+    return {op.type for op in graph.get_operations()} | {n.op for nodes in inner for n in nodes}
 
 
 def forget_traces(function: Any) -> None:
@@ -113,9 +151,19 @@ def execute(concrete: Any, inputs: list[Any]) -> Any:
     return concrete._call_flat(inputs, captured_inputs=concrete.captured_inputs)
 
 
-def signature(flat: list[Any]) -> list[object]:
-    """Of a call's arguments. With any that is no tensor, it equals no other."""
-    return [(t.dtype, t._shape_tuple()) if isinstance(t, tf.Tensor) else object() for t in flat]
+def signature(value: Any, flat: list[Any]) -> object:
+    """Of a call's arguments, whose tensors go into `flat`. Anything else raises TypeError."""
+    kind = type(value)
+    if kind is _EAGER:
+        flat.append(value)
+        return value._datatype_enum(), value._shape_tuple()
+    if kind is tuple or kind is list:
+        return kind, *[signature(part, flat) for part in value]
+    if kind is dict:
+        return kind, *[(key, signature(value[key], flat)) for key in sorted(value)]
+    if value is None:
+        return None
+    raise TypeError(kind)
 
 
 def uses_xla(function: Any) -> bool:
@@ -141,14 +189,14 @@ def rewritten_lines(function: Any) -> dict[tuple[str, int], tuple[str, int, str]
 
 def around_callbacks_from_graphs(wrapper: Wrapper) -> None:
     """py_function, numpy_function and from_generator all pass through here."""
-    wrap(_module("ops.script_ops").FuncRegistry, "__call__", wrapper)
+    wrap(module("ops.script_ops").FuncRegistry, "__call__", wrapper)
 
 
 def around_dataset_functions(wrapper: Wrapper) -> None:
     names = ("get_flat_tensor_specs", "from_compatible_tensor_list", "to_tensor_list")
-    _probe(_module("data.util.structure"), *names)
-    _probe(_module("ops.resource_variable_ops"), "ResourceVariable")
-    traced = _module("data.ops.structured_function").StructuredFunctionWrapper
+    _probe(module("data.util.structure"), *names)
+    _probe(module("ops.resource_variable_ops"), "ResourceVariable")
+    traced = module("data.ops.structured_function").StructuredFunctionWrapper
     wrap(traced, "__init__", wrapper, "self func transformation_name dataset")
 
 
@@ -156,7 +204,7 @@ def allow_stateful_checkpoints() -> None:
     """TensorFlow refuses to save an iterator whose function reads a variable or calls Python."""
     ignore = tf.data.experimental.ExternalStatePolicy.IGNORE.value
     wrap(
-        _module("ops.gen_dataset_ops"),
+        module("ops.gen_dataset_ops"),
         "serialize_iterator",
         lambda original, iterator, *_, name=None, **__: original(iterator, ignore, name),
     )
@@ -177,7 +225,7 @@ def add_eager_branch(traced: Any, eager: Callable[[Any], Any], switch: Any) -> N
 
     It gives a result in that function's place, or a Settle.
     """
-    structure = _module("data.util.structure")
+    structure = module("data.util.structure")
     graph_function, inputs = traced.function, traced._input_structure
     outputs = traced.output_structure
     specs = structure.get_flat_tensor_specs(outputs)
@@ -225,9 +273,22 @@ def add_eager_branch(traced: Any, eager: Callable[[Any], Any], switch: Any) -> N
     traced._function, traced.tfsm_unswitched = function, graph_function
 
 
+ITERATORS = tf.data.Iterator, tf.distribute.DistributedIterator
+
+
+def around_pulls(wrapper: Wrapper, optional: Observer) -> None:
+    """Each way to take a batch from an iterator. One may call another."""
+    plain = module("data.ops.iterator_ops").OwnedIterator
+    for kind in (plain, module("distribute.input_lib").DistributedIteratorBase):
+        wrap(kind, "__next__", wrapper)
+        wrap(kind, "get_next", wrapper)
+        observe(kind, "get_next_as_optional", optional)
+
+
 def around_iterators(make: Wrapper, pull: Wrapper) -> None:
-    wrap(_module("data.ops.dataset_ops").DatasetV2, "__iter__", make)
-    wrap(_module("data.ops.iterator_ops").OwnedIterator, "__next__", pull)
+    wrap(module("data.ops.dataset_ops").DatasetV2, "__iter__", make)
+    for name in ("__next__", "get_next", "get_next_as_optional"):
+        wrap(module("data.ops.iterator_ops").OwnedIterator, name, pull)
 
 
 class Link(NamedTuple):
@@ -245,7 +306,7 @@ class Link(NamedTuple):
 def link_of(dataset: Any) -> Link:
     while wrapped := vars(dataset).keys() & {"_impl", "_dataset"}:  # as by a reader of files
         dataset = vars(dataset)[wrapped.pop()]
-    names, structure = vars(dataset), _module("data.util.structure")
+    names, structure = vars(dataset), module("data.util.structure")
     kind = type(dataset).__name__.lstrip("_").removeprefix("Parallel").removesuffix("Dataset")
     size = int(names.get("_batch_size", names.get("_count", 0)))
     link = Link(kind, list(dataset._inputs()), size=size, structure=names.get("_datasets"))
@@ -265,20 +326,20 @@ SWITCH = "tfsm_switch"
 
 def plain_variable(value: bool) -> Any:
     """On the CPU, and out of reach of any distribution strategy."""
-    kind = _module("ops.resource_variable_ops").ResourceVariable
+    kind = module("ops.resource_variable_ops").ResourceVariable
     with tf.device("/cpu:0"):
         return kind(value, trainable=False, name=SWITCH)
 
 
 def is_plain_variable(kind: type) -> bool:
     """Not a wrapper of variables, nor what a write returns."""
-    base = _module("ops.resource_variable_ops").BaseResourceVariable
+    base = module("ops.resource_variable_ops").BaseResourceVariable
     return base in type.mro(kind) and kind.__name__ != "_UnreadVariable"
 
 
 def parse_tensor(data: bytes) -> Any:
     """tf.io.parse_tensor would have to be told the dtype."""
-    return tf.make_ndarray(_module("framework.tensor_util").tensor_pb2.TensorProto.FromString(data))
+    return tf.make_ndarray(module("framework.tensor_util").tensor_pb2.TensorProto.FromString(data))
 
 
 # Eager ops
@@ -292,11 +353,11 @@ _WRITES = {
 
 def around_writes(wrapper: Wrapper) -> None:
     """Wraps the ops behind a variable's `assign` and its kin. Each takes the handle first."""
-    _probe(_module("ops.gen_resource_variable_ops"), "assign_variable_op")
-    for module, prefixes in _WRITES.items():
-        for name in list(vars(_module(module))):
+    _probe(module("ops.gen_resource_variable_ops"), "assign_variable_op")
+    for home, prefixes in _WRITES.items():
+        for name in list(vars(module(home))):
             if name.startswith(prefixes) and not name.endswith("_fallback"):
-                wrap(_module(module), name, wrapper)
+                wrap(module(home), name, wrapper)
 
 
 def type_of(handle: Any) -> tuple[Any, Any] | None:
@@ -326,32 +387,32 @@ def age(variable: Any) -> int:
 
 def around_seeds(wrapper: Wrapper) -> None:
     """Each stateful random op gets its pair of seeds here."""
-    wrap(_module("framework.random_seed"), "get_seed", wrapper)
+    wrap(module("framework.random_seed"), "get_seed", wrapper)
 
 
 def around_collective_keys(wrapper: Wrapper) -> None:
-    keys = _module("distribute.cross_device_utils").CollectiveKeys
+    keys = module("distribute.cross_device_utils").CollectiveKeys
     wrap(keys, "get_instance_key", wrapper, "self group_key device")
 
 
 def around_output(printing: Wrapper, should_summarize: Wrapper) -> None:
-    wrap(_module("ops.gen_logging_ops"), "print_v2", printing)
-    wrap(_module("ops.summary_ops_v2"), "_should_record_summaries_internal", should_summarize)
+    wrap(module("ops.gen_logging_ops"), "print_v2", printing)
+    wrap(module("ops.summary_ops_v2"), "_should_record_summaries_internal", should_summarize)
 
 
 def around_python_ops(wrapper: Wrapper) -> None:
     for name in ("_internal_py_func", "py_func_common"):
-        wrap(_module("ops.script_ops"), name, wrapper, "func")
+        wrap(module("ops.script_ops"), name, wrapper, "func")
 
 
 def around_vectorizing(wrapper: Wrapper) -> None:
     """Behind vectorized_map and Jacobians."""
-    wrap(_module("ops.parallel_for.control_flow_ops"), "pfor", wrapper, "loop_fn iters")
+    wrap(module("ops.parallel_for.control_flow_ops"), "pfor", wrapper, "loop_fn iters")
 
 
 @contextmanager
 def op_callback(callback: Callable[..., None]) -> Iterator[None]:
-    callbacks = _module("framework.op_callbacks")
+    callbacks = module("framework.op_callbacks")
     callbacks.add_op_callback(callback)
     try:
         yield
@@ -373,10 +434,10 @@ def differentiated_op(frame: FrameType) -> tuple[str, list[Any]] | None:
 # Sessions
 
 
-def around_sessions(create_op: Wrapper, open_session: Wrapper, run: Wrapper) -> None:
-    session = _module("client.session").BaseSession
-    wrap(tf.Graph, "_create_op_internal", create_op)
-    wrap(session, "__init__", open_session)
+def around_sessions(create_op: Observer, open_session: Observer, run: Wrapper) -> None:
+    session = module("client.session").BaseSession
+    observe(tf.Graph, "_create_op_internal", create_op)
+    observe(session, "__init__", open_session)
     wrap(session, "run", run, "self fetches feed_dict")
 
 
@@ -386,9 +447,9 @@ def forward_op(op: Any) -> Any:
 
 
 def terminal_debugger(session: Any) -> Any:
-    wrappers = _module("debug.wrappers.local_cli_wrapper")
+    wrappers = module("debug.wrappers.local_cli_wrapper")
     wrapper = wrappers.LocalCLIDebugWrapperSession(session, ui_type="readline")
-    wrapper.add_tensor_filter("has_inf_or_nan", _module("debug.lib.debug_data").has_inf_or_nan)
+    wrapper.add_tensor_filter("has_inf_or_nan", module("debug.lib.debug_data").has_inf_or_nan)
     return wrapper
 
 
@@ -397,15 +458,15 @@ def terminal_debugger(session: Any) -> Any:
 
 def around_saved_graph(wrapper: Wrapper) -> None:
     """The original's result starts with the MetaGraphDef that is about to be written."""
-    _probe(_module("eager.context"), "context")
-    _probe(_module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
-    wrap(_module("saved_model.save"), "_build_meta_graph", wrapper)
+    _probe(module("eager.context"), "context")
+    _probe(module("framework.op_callbacks"), "add_op_callback", "remove_op_callback")
+    wrap(module("saved_model.save"), "_build_meta_graph", wrapper)
 
 
 @contextmanager
 def without_op_callbacks() -> Iterator[None]:
-    callbacks = _module("framework.op_callbacks")
-    removed = list(_module("eager.context").context().op_callbacks)
+    callbacks = module("framework.op_callbacks")
+    removed = list(module("eager.context").context().op_callbacks)
     for callback in removed:
         callbacks.remove_op_callback(callback)
     try:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
+import os
 import sys
 from pathlib import Path
 
 from ..debugger import failures
-from ..protocol import diagnostics, findings, record, secrets, state
+from ..model import user_code
+from ..model.run import Run
+from ..protocol import diagnostics, findings, record, secrets
 from ..protocol.console import say
 from ..protocol.job import Job
 from . import imports
@@ -14,37 +18,66 @@ from . import imports
 REASON_LENGTH = 1024  # SageMaker keeps that many characters
 
 
-def gate(job: Job) -> int:
-    """The status of a script that has succeeded. A check must not pass by seeing nothing."""
-    if job.check and (count := len(state.findings)):
+def gate(run: Run, status: int) -> int:
+    """A check must not pass by seeing nothing."""
+    job, count = run.job, len(run.findings)
+    if job.check:
+        say("\n  ".join(_summary(run)))
+    if status:
+        return status
+    if job.check and count:
         say(f"--check fails with {count} finding{'s' * (count > 1)}: see {findings.FILE}.")
         return 1
-    if any(job.fails_at(finding.rule) for finding in state.findings):  # on another thread
+    if any(finding.rule in run.mode.fatal for finding in run.findings):  # on another thread
         return 1
-    if job.on_nan != "fail" or state.step_number or job.replay:
+    if job.on_nan != "fail" or job.replay:
         return 0
-    why = "no fit(), GradientTape, Session or tf.function trained a weight in this process"
-    if "tensorflow" in sys.modules and not state.steps_are_watched:
-        why = "the guard could not be installed with these library versions"
-    flag = "--check" if job.check else "--stop-on-nan"
-    say(f"{flag} watched no training step, so the run fails: {why}.")
-    return 1
+    if not run.steps_watched:
+        why = "no fit(), GradientTape, Session or tf.function trained a weight in this process"
+        if "tensorflow" in sys.modules and not run.watching.is_on:
+            why = "the guard could not be installed with these library versions"
+        flag = "--check" if job.check else "--stop-on-nan"
+        say(f"{flag} watched no training step, so the run fails: {why}.")
+        return 1
+    # On several hosts no step can run again, and a job that has been paid for should count.
+    is_local = job.command != "submit" and os.environ.get("SM_HOST_COUNT", "1") == "1"
+    blind = [rule for rule in run.skipped if rule in run.mode.rules]
+    if job.check and is_local and blind and not run.has_examined:
+        say(
+            "--check could examine no step, so the run fails. Remove the cause above, or turn "
+            f"those rules off in tfsm.toml: rules_off = {json.dumps([*job.rules_off, *blind])}"
+        )
+        return 1
+    return 0
 
 
-def judge_replay(job: Job, status: int) -> int:
+def _summary(run: Run) -> list[str]:
+    steps, count = run.steps_watched, len(run.findings)
+    found = f"{count or 'no'} finding{'s' * (count > 1)}"
+    lines = [f"--check watched {steps} step{'s' * (steps != 1)}, and has {found}.", *run.notes]
+    skipped = {rule: why for rule, why in run.skipped.items() if rule in run.mode.rules}
+    for reason in dict.fromkeys(skipped.values()):
+        rules = ", ".join(rule for rule in skipped if skipped[rule] == reason)
+        lines.append(f"Skipped {rules}, as {reason}.")
+    if steps and not run.watching.is_on:
+        lines.append(f"Skipped all rules after step {run.step}, as watching the steps has failed.")
+    off = [rule for rule in findings.RULES if rule not in run.mode.rules]
+    return lines + [f"Turned off: {', '.join(off)}."] * bool(off)
+
+
+def judge_replay(run: Run, status: int) -> int:
     """For one that has not run its recorded steps to their end."""
+    job = run.job
     recorded = record.read(job.replay)["finding"]
-    if not (state.has_resumed and status):
+    if not (run.is_checking and status):
         how = "failed" if status else "ended"
         say(
             f"The script {how} before it came to the recorded step {recorded['step']}, so nothing "
             "was checked. It must reach the same fit() or loop, with data for two steps."
         )
-    elif not state.findings:
+    elif not run.findings:
         say("The recorded step runs, but the script then fails, as shown above.")
-    elif (now := state.findings[-1]).rule != recorded["rule"] and not (
-        {now.rule, recorded["rule"]} <= {*findings.FAILING}
-    ):
+    elif not findings.are_alike((now := run.findings[-1]).rule, recorded["rule"]):
         say(f"The recorded steps now fail in another way: {now.headline}")
     else:
         limit = (
@@ -55,17 +88,18 @@ def judge_replay(job: Job, status: int) -> int:
     return 1
 
 
-def write_reason(job: Job, error: BaseException | None) -> None:
+def write_reason(run: Run, error: BaseException | None) -> None:
     """The latest finding first. What the script has written there itself follows."""
-    lines = [f"{each.headline} {each.details}".strip() for each in reversed(state.findings)]
-    is_explained = state.findings and state.findings[-1].rule not in findings.OF_NAN
+    job = run.job
+    lines = [f"{each.headline} {each.details}".strip() for each in reversed(run.findings)]
+    is_explained = run.findings and run.findings[-1].rule not in findings.OF_NAN
     if broken := error and imports.broken_tensorflow(error):
         lines.append(broken)
     elif error and not is_explained:
         said = getattr(error, "message", None) or error
         lines.append(f"{type(error).__name__}: {_shortened(job, str(said))}")
         for place in failures.user_stack(failures.unwrapped(error))[:1]:
-            lines.append(f"At {state.in_project(place.file)}:{place.line}.")
+            lines.append(f"At {user_code.in_project(place.file)}:{place.line}.")
     _write(job, lines)
 
 

@@ -9,15 +9,19 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from ..adapters import pausing
-from ..protocol import diagnostics, state, tensorflows
+from ..adapters import patches, pausing
+from ..model import user_code
+from ..protocol import diagnostics, tensorflows
 from ..protocol.job import CODE, SRC, Job
 from .contract import SDK2_CODE
+
+AT_START = "tfsm __main__ os site abc io codecs encodings stat posixpath ntpath genericpath".split()  # noqa: SIM905
 
 
 class Watcher:
@@ -40,7 +44,7 @@ class Watcher:
         if spec and spec.loader:
             loader: Any = spec.loader
             execute = loader.exec_module
-            loader.exec_module = lambda module: self._load(execute, module)
+            loader.exec_module = patches.unseen(self._load, execute)
         return spec
 
     def _load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
@@ -66,7 +70,7 @@ def broken_tensorflow(error: BaseException) -> str:
     is_inside = False
     for frame, _ in traceback.walk_tb(error.__traceback__):
         is_inside |= frame.f_globals.get("__name__") == "tensorflow"
-        is_inside &= not state.is_users(frame.f_code.co_filename)  # it hides a library's module
+        is_inside &= not user_code.is_users(frame.f_code.co_filename)  # it hides a library's module
     return tensorflows.why_broken(error) if is_inside else ""
 
 
@@ -99,12 +103,48 @@ def set_paths(job: Job, script: str) -> None:
     own = list(dict.fromkeys([root, job.source, *plain]))
     later = [folder for folder in _as_if_installed(job.source, script) if folder not in own]
     sys.path[:] = own + sys.path + later
+    _forget_shadowed(own)
     inherited = [*own, os.environ.get("PYTHONPATH"), *later]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, inherited))
     sys.meta_path.insert(0, Libraries(packages))
     sys.meta_path.append(Libraries(folders))
     if job.source == CODE:
         _add_sdk2_folder()
+
+
+@contextmanager
+def of_our_own() -> Iterator[None]:
+    """For our imports while the script runs: its own statistics.py is not the library's."""
+    path = list(sys.path)
+    own = [entry for entry in path if user_code.is_users(os.path.join(entry, "file"))]
+    hidden = {name: sys.modules.pop(name) for name in _among_modules(_names_in(own))}
+    sys.path[:] = [entry for entry in path if entry not in own]
+    try:
+        yield
+    finally:
+        sys.path[:] = path
+        _forget_shadowed([entry for entry in own if entry in path[: _first_library(path)]])
+        sys.modules.update(hidden)
+
+
+def _first_library(path: list[str]) -> int:
+    return path.index(folder) if (folder := os.path.dirname(os.__file__)) in path else len(path)
+
+
+def _forget_shadowed(folders: list[str]) -> None:
+    """The script gets its own module, as it would if we had not imported one of that name."""
+    for name in _among_modules(_names_in(folders)):
+        del sys.modules[name]
+
+
+def _names_in(folders: list[str]) -> set[str]:
+    """Not those that Python has imported before any script, or that are ours."""
+    names = {module.name for module in pkgutil.iter_modules(folders)}
+    return names - {*sys.builtin_module_names, *AT_START}
+
+
+def _among_modules(names: set[str]) -> list[str]:
+    return [name for name in list(sys.modules) if name.partition(".")[0] in names]
 
 
 def _as_if_installed(source: str, script: str) -> list[str]:

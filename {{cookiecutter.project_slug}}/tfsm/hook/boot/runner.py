@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import faulthandler
+import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -12,83 +14,134 @@ from ..adapters import pydevd_private
 from ..adapters.patches import feature
 from ..debugger import attach, failures
 from ..debugger.extras import Extras
-from ..protocol import diagnostics, state, tensorflows
+from ..model import user_code
+from ..model.run import Run, RunEnded
+from ..protocol import console, diagnostics, tensorflows
 from ..protocol.console import say
 from ..protocol.job import CODE, Job
 from . import contract, endings, imports, old_keras
+from .shutdown import Shutdown
 
 _replaced_mains: list[types.ModuleType] = []  # kept alive after the script takes the name
 
 
 def run(job: Job) -> int:
     """Give the exit status."""
-    script = os.path.join(job.source, *job.script.split("/"))
-    extras = Extras()
-    state.start(job)
+    user_code.locate(job)
     diagnostics.write_to(os.path.join(job.output_dir, diagnostics.FILE))
     contract.apply(job)
     faulthandler.enable(2, all_threads=False)
-    attach.start(job, extras)
-    if job.keras2:
-        old_keras.use(job)
-    extras.on_keras.append(lambda: old_keras.warn_ahead(script))
-    imports.Watcher(
-        {
-            "tensorflow": lambda: _on_tensorflow(job, extras),
-            "keras": lambda: _on_keras(extras),
-            "tf_keras": lambda: _on_keras(extras),
-        }
-    )
-    imports.set_paths(job, script)
-    if job.source == CODE:
-        sys.dont_write_bytecode = True  # the source folder is the user's own
-    os.chdir(job.source)
-    sys.argv = [script, *contract.arguments(job)]
-
-    module = types.ModuleType("__main__")
-    module.__file__ = script
-    _replaced_mains.append(sys.modules["__main__"])
-    sys.modules["__main__"] = module
-    failure = None
-    try:
+    with console.pinned():
         try:
-            _execute(script, job.module, module, extras)
+            return _Runner(Run(job)).run()
+        finally:
+            pydevd_private.allow_exit()
+
+
+class _Runner:
+    def __init__(self, run: Run) -> None:
+        self._run, self._job, self._extras = run, run.job, Extras()
+        self._script = os.path.join(run.job.source, *run.job.script.split("/"))
+        self._failure: Exception | None = None
+        self._pid = os.getpid()
+
+    def run(self) -> int:
+        module, shutdown = self._prepare(), Shutdown()
+        try:
+            status = self._run_script(module)
+            shutdown.run()
+            for action in self._extras.at_exit:
+                action(bool(status))
+        except RunEnded as ended:
+            if ended.verdict is not None:
+                return ended.verdict
+            status = 1
+        finally:
+            shutdown.leave_the_rest_to_python()
+        if os.getpid() != self._pid:
+            raise SystemExit(status)
+        status = endings.gate(self._run, status)
+        if status and self._job.command == "submit":
+            endings.write_reason(self._run, self._failure)
+        return endings.judge_replay(self._run, status) if self._job.replay else status
+
+    def _prepare(self) -> types.ModuleType:
+        job, script = self._job, self._script
+        attach.start(self._run, self._extras)
+        if job.keras2:
+            old_keras.use(job)
+        self._extras.on_keras.append(lambda: old_keras.warn_ahead(script))
+        on_keras = dict.fromkeys(["keras", "tf_keras"], self._on_keras)
+        imports.Watcher({"tensorflow": self._on_tensorflow, **on_keras})
+        imports.set_paths(job, script)
+        if job.source == CODE:
+            sys.dont_write_bytecode = True  # the source folder is the user's own
+        os.chdir(job.source)
+        sys.argv = [script, *contract.arguments(job)]
+        module = types.ModuleType("__main__")
+        loader = importlib.machinery.SourceFileLoader(job.module or "__main__", script)
+        vars(module).update(__file__=script, __builtins__=builtins, __loader__=loader)
+        vars(module).update(__cached__=None, __annotations__={})
+        _replaced_mains.append(sys.modules["__main__"])
+        sys.modules["__main__"] = module
+        return module
+
+    def _run_script(self, module: types.ModuleType) -> int:
+        try:
+            self._execute(module)
+        except SystemExit as request:
+            if os.getpid() != self._pid:  # a process that the script has forked
+                raise
+            return _exit_status(request.code)
         except Exception as error:
-            failure = error
-        if failure and (broken := imports.broken_tensorflow(failure)):
-            failures.report(failure, (), lambda _: broken)
-        elif failure:  # out here, or the errors of a replay would have this one as their context
-            failures.report(failure, extras.origin_finders, extras.explain)
-            if hint := old_keras.hint(failure):
-                say(hint)
-        status = 1 if failure else endings.gate(job)
-    except state.ReplayEnded as ended:
-        return ended.status
-    except state.NanFound:
-        status = 1
-    except SystemExit as request:
-        status = _exit_status(request.code) or endings.gate(job)
-    finally:
-        pydevd_private.allow_exit()
-    if status and job.command == "submit":
-        endings.write_reason(job, failure)
-    return endings.judge_replay(job, status) if job.replay else status
+            self._failure = error
+        if self._failure:  # out here, or the errors of a rerun would have this one as their context
+            self._report(self._failure)
+        return int(bool(self._failure))
 
-
-def _execute(script: str, name: str, module: types.ModuleType, extras: Extras) -> None:
-    if name:
-        module.__spec__ = importlib.util.spec_from_file_location(name, script)
-        module.__package__ = name.rpartition(".")[0]
-        if module.__package__:
-            __import__(module.__package__)
-    with open(script, "rb") as file:
-        code = compile(file.read(), script, "exec", dont_inherit=True)
-    try:
-        exec(code, module.__dict__)
-    finally:
-        if not isinstance(sys.exc_info()[1], (KeyboardInterrupt, state.NanFound)):
-            for action in extras.at_script_end:
+    def _execute(self, module: types.ModuleType) -> None:
+        if name := self._job.module:
+            module.__spec__ = importlib.util.spec_from_file_location(name, self._script)
+            module.__package__ = name.rpartition(".")[0]
+            if module.__package__:
+                __import__(module.__package__)
+        with open(self._script, "rb") as file:
+            code = compile(file.read(), self._script, "exec", dont_inherit=True)
+        try:
+            exec(code, module.__dict__)
+        finally:
+            is_cut_short = isinstance(sys.exc_info()[1], (KeyboardInterrupt, RunEnded))
+            for action in (
+                () if is_cut_short or os.getpid() != self._pid else self._extras.at_script_end
+            ):
                 action()
+
+    def _report(self, error: Exception) -> None:
+        broken = imports.broken_tensorflow(error)
+        if not (cause := broken or self._extras.explain(error)):
+            failures.stop_at_origin(error, self._extras.origin_finders)
+        failures.show(error)
+        # The traceback would have pushed these out of sight.
+        for line in filter(None, [*self._run.closing_lines, cause, old_keras.hint(error)]):
+            say(line)
+        if isinstance(error, ModuleNotFoundError) and error.name in ("tensorflow", "keras"):
+            say(
+                "TensorFlow is not installed there. Add it to requirements.txt, or use "
+                "another image."
+            )
+
+    def _on_tensorflow(self) -> None:
+        job = self._job
+        say(f"Using {tensorflows.in_use()}{f', in {sys.prefix}' * (job.source != CODE)}.")
+        if self._run.mode.watches_steps or job.dump or job.tfdbg:
+            with feature("stops inside TensorFlow code"):
+                with imports.of_our_own():
+                    module = importlib.import_module(".tf_features", __package__)
+                module.Features(self._run).install(self._extras)
+
+    def _on_keras(self) -> None:
+        for action in self._extras.on_keras:
+            action()
 
 
 def _exit_status(code: object) -> int:
@@ -100,15 +153,3 @@ def _exit_status(code: object) -> int:
     if code == 1:  # the launcher names every other status
         say("The script exited with status 1.")
     return code
-
-
-def _on_tensorflow(job: Job, extras: Extras) -> None:
-    say(f"Using {tensorflows.in_use()}{f', in {sys.prefix}' * (job.source != CODE)}.")
-    if job.needs_steps or job.dump or job.tfdbg:
-        with feature("stops inside TensorFlow code"):
-            importlib.import_module(".tf_features", __package__).install(job, extras)
-
-
-def _on_keras(extras: Extras) -> None:
-    for action in extras.on_keras:
-        action()

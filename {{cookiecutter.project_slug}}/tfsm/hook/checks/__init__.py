@@ -1,1 +1,1 @@
-"""Causes of failure that the hook finds by itself, each a function that gives a Finding."""
+"""One file for each diagnosis, and their dispatcher."""

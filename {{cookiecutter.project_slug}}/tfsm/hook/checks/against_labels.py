@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..debugger import values
-from ..rerun.evidence import CrossEntropy, Op
-from .facts import Finding
-from .look import Look, blame, named
+from ..findings.finding import Finding
+from ..model import values
+from ..rerun.op_log import CrossEntropy, Op
+from .check import Check, Results
+from .evidence.step_facts import StepFacts, blame, named
 
 SHARE = 0.1
 
 
-def find(look: Look) -> Finding | None:
-    for loss in look.flow.losses:
-        head = look.flow.maker(loss.predictions)
-        if head and (problem := _problem(loss, head)):
-            damage = f"The {head.kind.lower()}{named(head)} does not suit the labels"
-            return Finding(damage, problem[0], blame(head), "output-against-labels", problem[1])
-    return None
+class AgainstLabels(Check):
+    rule = "output-against-labels"
+
+    def on_first_batches(self, facts: StepFacts) -> Results:
+        for loss in facts.flow.losses:
+            head = facts.flow.maker(loss.predictions)
+            if head and (problem := _problem(loss, head)):
+                damage = f"The {head.kind.lower()}{named(head)} does not suit the labels"
+                yield Finding(damage, problem[0], blame(head), self.rule, problem[1])
+                return
 
 
 def _problem(loss: CrossEntropy, head: Op) -> tuple[str, str] | None:

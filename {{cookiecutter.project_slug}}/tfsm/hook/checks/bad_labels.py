@@ -6,23 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from ..debugger import places, values
-from ..rerun.evidence import CrossEntropy
-from .facts import Finding
-from .look import Look, span
+from ..findings.finding import Finding
+from ..model import places, values
+from ..rerun.op_log import CrossEntropy
+from .check import Check, Results
+from .evidence.step_facts import StepFacts, span
 
 SHARE = 0.1
 MARGIN = 0.25  # labels are made noisy on purpose, as for a GAN
 
 
-def find(look: Look) -> Finding | None:
-    for loss in look.flow.losses:
-        labels = values.array(loss.labels)
-        is_given = labels.size and not look.flow.is_learnt(loss.labels)
-        if is_given and (problem := _problem(loss, labels)):
-            damage = f"The labels do not suit {loss.name.removesuffix('_v2')}"
-            return Finding(damage, problem[0], places.current(), "bad-labels", problem[1])
-    return None
+class BadLabels(Check):
+    rule = "bad-labels"
+
+    def on_first_batches(self, facts: StepFacts) -> Results:
+        for loss in facts.flow.losses:
+            labels = values.array(loss.labels)
+            is_given = labels.size and not facts.flow.is_learnt(loss.labels)
+            if is_given and (problem := _problem(loss, labels)):
+                damage = f"The labels do not suit {loss.name.removesuffix('_v2')}"
+                yield Finding(damage, problem[0], places.current(), self.rule, problem[1])
+                return
 
 
 def _is_shifted(labels: Any) -> bool:

@@ -4,31 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..findings.finding import Finding
 from ..protocol.findings import RULES
-from . import (
-    against_labels,
-    bad_labels,
-    broadcast,
-    logits_mismatch,
-    no_gradient,
-    not_updated,
-    one_unit_softmax,
-    output_range,
-    unscaled_inputs,
-)
-from .facts import Finding
 
-OF_A_LOOK = (
-    one_unit_softmax.find,
-    bad_labels.find,
-    logits_mismatch.find,
-    against_labels.find,
-    output_range.find,
-    broadcast.find,
-    unscaled_inputs.find,
-    no_gradient.find,
-    not_updated.find,
-)
 _WILD = {"rate-too-high", "divergence", "no-gradient"}
 _OF_THE_OUTPUT = {"output-against-labels", "output-range"}
 SYMPTOMS = {

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from ..debugger import values
-from ..rerun import made
-from ..rerun.evidence import CrossEntropy, Op
-from .facts import Finding
-from .look import Look, blame, named, span
+from ..findings.finding import Finding
+from ..model import values
+from ..rerun import creation_sites
+from ..rerun.op_log import CrossEntropy, Op
+from .check import Check, Results
+from .evidence.step_facts import StepFacts, blame, named, span
 
 ROUNDING = 1e-3
 
 
-def find(look: Look) -> Finding | None:
-    for loss in look.flow.losses:
-        head = look.flow.maker(loss.predictions)
-        if head and (problem := _problem(loss, head)):
-            op = look.flow.op_of(loss)
-            # A loss that is given by its name has no line, and the last layer is what to change.
-            stack = made.of(op.stock[:1]) or (blame(head) if op.stock else op.stack)
-            return Finding(problem[0], problem[1], stack, "logits-mismatch", problem[2])
-    return None
+class LogitsMismatch(Check):
+    rule = "logits-mismatch"
+
+    def on_first_batches(self, facts: StepFacts) -> Results:
+        for loss in facts.flow.losses:
+            head = facts.flow.maker(loss.predictions)
+            if head and (problem := _problem(loss, head)):
+                op = facts.flow.op_of(loss)
+                # A loss given by its name has no line, and the last layer is what to change.
+                stack = creation_sites.of(op.stock[:1]) or (blame(head) if op.stock else op.stack)
+                yield Finding(problem[0], problem[1], stack, self.rule, problem[2])
+                return
 
 
 def _problem(loss: CrossEntropy, head: Op) -> tuple[str, str, str] | None:

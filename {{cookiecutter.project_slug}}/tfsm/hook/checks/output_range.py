@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
-from ..debugger import values
-from ..rerun.evidence import Op
-from .facts import Finding
-from .flow import DIFFERENCES
-from .look import Look, blame, named, span
+from ..findings.finding import Finding
+from ..model import values
+from ..rerun.op_log import Op
+from .check import Check, Results
+from .evidence.flow import DIFFERENCES
+from .evidence.step_facts import StepFacts, blame, named, span
 
 RANGES = {
     "Sigmoid": (0, 1),
@@ -23,28 +24,33 @@ SHARE = 0.1
 FIX = "Leave the last layer linear, or scale the targets into that range."
 
 
-def find(look: Look) -> Finding | None:
-    flow = look.flow
-    for op in flow.ops:
-        if op.kind not in DIFFERENCES or op.loss:
-            continue
-        for output, given in (op.inputs, op.inputs[::-1]):
-            head = flow.maker(output)
-            if not (head and _activation(head) in RANGES and flow.is_learnt(output)):
+class OutputRange(Check):
+    rule = "output-range"
+
+    def on_first_batches(self, facts: StepFacts) -> Results:
+        flow = facts.flow
+        for op in flow.ops:
+            if op.kind not in DIFFERENCES or op.loss:
                 continue
-            if flow.is_learnt(given) or not flow.is_data(given):
-                continue
-            (low, high), targets = RANGES[_activation(head)], values.array(given)
-            outside = ((targets < low - MARGIN) | (targets > high + MARGIN)).mean()
-            if outside > SHARE and flow.is_in_loss(op):
-                reach = f"{low} to {high}" if high < math.inf else "0 and above"
-                damage = f"The {_activation(head).lower()}{named(head)} cannot reach the targets"
-                cause = (
-                    f"It gives {reach}, but {outside:.0%} of the targets are outside that: "
-                    f"they run from {span(targets)}."
-                )
-                return Finding(damage, cause, blame(head), "output-range", FIX)
-    return None
+            for output, given in (op.inputs, op.inputs[::-1]):
+                head = flow.maker(output)
+                if not (head and _activation(head) in RANGES and flow.is_learnt(output)):
+                    continue
+                if flow.is_learnt(given) or not flow.is_data(given):
+                    continue
+                (low, high), targets = RANGES[_activation(head)], values.array(given)
+                outside = ((targets < low - MARGIN) | (targets > high + MARGIN)).mean()
+                if outside > SHARE and flow.is_in_loss(op):
+                    reach = f"{low} to {high}" if high < math.inf else "0 and above"
+                    damage = (
+                        f"The {_activation(head).lower()}{named(head)} cannot reach the targets"
+                    )
+                    cause = (
+                        f"It gives {reach}, but {outside:.0%} of the targets are outside that: "
+                        f"they run from {span(targets)}."
+                    )
+                    yield Finding(damage, cause, blame(head), self.rule, FIX)
+                    return
 
 
 def _activation(op: Op) -> str:

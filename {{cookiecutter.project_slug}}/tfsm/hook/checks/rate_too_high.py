@@ -2,59 +2,86 @@
 
 from __future__ import annotations
 
-from .course import BLOCK, Course
+import tensorflow as tf
+
+from ..adapters import keras_private
+from ..findings.finding import Finding
+from ..model import places
+from ..rerun import creation_sites
+from ..sources.step import Step, Training, current
+from .check import Check, Results
 from .divergence import EXPLOSION
-from .facts import Finding
+from .evidence.loss_history import BLOCK, LossHistory
+from .evidence.progress import Progress
 
 RULE = "rate-too-high"
 PATIENCE, LEAST = 20, 5
 GAIN = 0.3  # the share of the first loss that must have been trained away
 NOISES = 3  # and how many times the difference between two batches
 RELAPSED_BLOCKS = 3
+MEASURED_MOVES = 5  # at the start
 LEAST_MOVE = 0.01  # a smaller update undoes nothing
 
 
-def find(course: Course, is_last: bool) -> Finding | None:
-    """Its line is left to the caller, who knows the optimizer."""
-    return _from_the_start(course, is_last) or _later(course, is_last)
+class RateTooHigh(Check):
+    rule = RULE
+
+    def on_trend(self, progress: Progress, step: Step, is_last: bool) -> Results:
+        losses, training = progress.losses, progress.training
+        if finding := _from_the_start(losses, is_last) or _later(losses, is_last):
+            finding.stack = _line_of_rate(training)
+            yield finding
+        if not is_last and (1 < training.age <= MEASURED_MOVES or _needs_move(losses)):
+            progress.measure_move()
 
 
-def _from_the_start(course: Course, is_last: bool) -> Finding | None:
-    is_due = course.count == PATIENCE or (is_last and LEAST <= course.count < PATIENCE)
-    if not (is_due and course.moves and course.first > 0):
+def _line_of_rate(training: Training) -> list[places.Place]:
+    """The user's schedule, or the line that made the stock one or the optimizer."""
+    optimizer = training.optimizer()
+    schedule = keras_private.schedule_of(optimizer) if optimizer else None
+    callbacks = (current.given.arguments.get("callbacks") if current.given else None) or ()
+    functions = [vars(each).get("schedule") for each in tf.nest.flatten(callbacks)]
+    functions += [schedule, getattr(type(schedule), "__call__", None)]  # noqa: B004
+    own = next(filter(None, map(creation_sites.end_of, functions)), [])
+    return own or creation_sites.of([schedule, optimizer]) or places.current()
+
+
+def _from_the_start(losses: LossHistory, is_last: bool) -> Finding | None:
+    is_due = losses.count == PATIENCE or (is_last and LEAST <= losses.count < PATIENCE)
+    if not (is_due and losses.moves and losses.first > 0):
         return None
-    (move, rate), now = max(course.moves, key=lambda pair: pair[0]), course.recent(LEAST)
-    has_spiked = course.peak >= 2 * course.first
-    if move <= 1 or now < course.first * (0.5 if has_spiked else 0.9):
+    (move, rate), now = max(losses.moves, key=lambda pair: pair[0]), losses.recent(LEAST)
+    has_spiked = losses.peak >= 2 * losses.first
+    if move <= 1 or now < losses.first * (0.5 if has_spiked else 0.9):
         return None
     cause = (
         f"{f'At a rate of {rate:.3g}, one' if rate else 'One'} step moved the median kernel by "
-        f"{move:.3g} times its own size. The loss began at {course.first:.3g}, "
-        f"reached {course.peak:.3g}, and is {now:.3g}."
+        f"{move:.3g} times its own size. The loss began at {losses.first:.3g}, "
+        f"reached {losses.peak:.3g}, and is {now:.3g}."
     )
     fix = "Divide the rate by 10 or 100. Adam starts well at 0.001, and SGD at 0.01."
     return Finding("The learning rate is too high", cause, [], RULE, fix)
 
 
-def needs_move(course: Course) -> bool:
+def _needs_move(losses: LossHistory) -> bool:
     """Should the kernels be measured now? Two steps in a row give one figure."""
-    return course.count % BLOCK >= BLOCK - 2 and _has_relapsed(course)
+    return losses.count % BLOCK >= BLOCK - 2 and _has_relapsed(losses)
 
 
-def _has_relapsed(course: Course) -> bool:
-    start, best = course.start, course.best
-    if course.is_contested or not (course.relapse and start and best):
+def _has_relapsed(losses: LossHistory) -> bool:
+    start, best = losses.start, losses.best
+    if losses.is_contested or not (losses.relapse and start and best):
         return False
     has_learnt = start.loss - best.loss >= max(GAIN * abs(start.loss), NOISES * best.noise)
-    return has_learnt and 0 < 2 * best.rate < course.relapse[-1].rate
+    return has_learnt and 0 < 2 * best.rate < losses.relapse[-1].rate
 
 
-def _later(course: Course, is_last: bool) -> Finding | None:
-    start, best = course.start, course.best
-    if course.relapsed_blocks < RELAPSED_BLOCKS or not (start and best and _has_relapsed(course)):
+def _later(losses: LossHistory, is_last: bool) -> Finding | None:
+    start, best = losses.start, losses.best
+    if losses.relapsed_blocks < RELAPSED_BLOCKS or not (start and best and _has_relapsed(losses)):
         return None
-    first, latest = course.relapse[0], course.relapse[-1]
-    move = course.moves[-1][0] if course.moves else 0
+    first, latest = losses.relapse[0], losses.relapse[-1]
+    move = losses.moves[-1][0] if losses.moves else 0
     is_exploding = latest.loss >= EXPLOSION * abs(best.loss) and not is_last  # see divergence
     if move < LEAST_MOVE or is_exploding:
         return None

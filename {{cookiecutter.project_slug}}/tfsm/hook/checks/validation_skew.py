@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..debugger import places, values
-from ..rerun.evidence import Evidence
-from .facts import Finding
-from .flow import Flow
-from .look import is_evenly_spaced
+from ..findings.finding import Finding, Skipped
+from ..model import places, values
+from ..model.run import Run
+from ..protocol import diagnostics
+from ..rerun import rerun
+from ..rerun.effects import Unrepeatable
+from ..rerun.op_log import OpLog, Until
+from ..sources.step import Step
+from . import causes
+from .check import Check, Results
+from .evidence.flow import Flow
+from .evidence.progress import Progress
+from .evidence.step_facts import StepFacts, is_evenly_spaced
+from .nan_in_inference import where
 
 RULE = "validation-skew"
 FEWEST_ROWS = 8
@@ -42,10 +52,52 @@ class Scale:
         return "0 to 1" if 0 <= self.low <= 0.25 and self.high <= 1.001 else ""
 
 
-def scales(evidence: Evidence, flow: Flow) -> dict[int, Scale]:
+class ValidationSkew(Check):
+    rule = RULE
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._trained: weakref.WeakKeyDictionary[Progress, dict[int, Scale]]
+        self._trained = weakref.WeakKeyDictionary()
+
+    def on_first_batches(self, facts: StepFacts) -> Results:
+        if not self._trained.get(facts.progress):
+            self._trained[facts.progress] = _scales(facts.log, facts.flow)
+        return ()
+
+    def on_inference(self, step: Step, is_new: bool) -> Results:
+        if not (is_new and any(self._trained.values())):
+            return
+        try:
+            scales = _entering(step, step.op_log)
+        except Unrepeatable as why:
+            yield Skipped(f"a call in {where()} cannot be examined: {why}")
+            return
+        for progress, known in list(self._trained.items()):
+            for key in known.keys() & scales.keys():
+                trained, now = known[key], scales[key]
+                is_told = progress.training.has_failed or causes.explains(progress.causes, RULE)
+                if is_told or not _differs(trained, now):
+                    continue
+                # The training data may have a trend, which the latest batch shows.
+                latest, recent = progress.training.latest, trained
+                with diagnostics.swallowed("read the latest batch", Unrepeatable):
+                    if latest and (latest.call or latest.op_log):
+                        recent = _entering(latest, None if latest.call else latest.op_log).get(
+                            key, trained
+                        )
+                if _differs(recent, now):
+                    progress.causes.add(RULE)
+                    damage = f"The data in {where()} is scaled unlike the training data"
+                    cause = f"At the first kernel it runs from {now}. "
+                    cause += f"In training it ran from {trained}."
+                    yield Finding(damage, cause, places.current(), RULE, FIX, step=step)
+
+
+def _scales(log: OpLog, flow: Flow) -> dict[int, Scale]:
     """By the kernel's key. Made-up inputs, such as a grid, have none."""
     found: dict[int, Scale] = {}
-    is_picture = any(map(_is_picture, values.parts(evidence.batch)))
+    is_picture = any(map(_is_picture, values.parts(log.batch)))
     for product in flow.entrances:
         given = values.floats(product.given).astype(np.float32)
         is_sample = len(given) >= FEWEST_ROWS and not is_evenly_spaced(given[:, 0])
@@ -55,7 +107,7 @@ def scales(evidence: Evidence, flow: Flow) -> dict[int, Scale]:
     return found
 
 
-def differs(trained: Scale, now: Scale) -> bool:
+def _differs(trained: Scale, now: Scale) -> bool:
     """By more than a trend does to a split by time."""
     if not (trained.rms > 0 and now.rms > 0 and np.isfinite(now.rms)):
         return False
@@ -65,10 +117,14 @@ def differs(trained: Scale, now: Scale) -> bool:
     return len({trained.convention, now.convention} - {""}) == 2
 
 
-def finding(trained: Scale, now: Scale, what: str) -> Finding:
-    damage = f"The data in {what} is scaled unlike the training data"
-    cause = f"At the first kernel it runs from {now}. In training it ran from {trained}."
-    return Finding(damage, cause, places.current(), RULE, FIX)
+def _entering(step: Step, log: OpLog | None = None) -> dict[int, Scale]:
+    if not log:
+        assert step.call
+        log = rerun.rerun(step.call, OpLog(step.batch, Until.FIRST_KERNEL))
+    found = _scales(log, Flow(log))
+    if step.call:
+        log.forget()
+    return found
 
 
 def _is_table(given: Any) -> bool:

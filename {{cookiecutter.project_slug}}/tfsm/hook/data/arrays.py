@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ..adapters import tf_private
-from ..debugger import places, values
-from ..tracing.shortcut import Shortcut
+from ..model import places, values
 
 DATA_ARGUMENTS = ("x", "y", "sample_weight", "validation_data")
 CHUNK_VALUES = 2**22  # compared at once
@@ -26,8 +25,10 @@ class Given:
     arguments: dict[str, Any]
     outer: Given | None = None  # fit()'s, during validation
     epoch: int = 0
-    token: object = field(default_factory=object)  # stands for it, and holds no data
-    shortcut: Shortcut = field(default_factory=Shortcut)
+    where: Any = None  # see history/sites.py
+    # If each call of its graph takes several steps: how many the latest has taken.
+    count_steps: Callable[[], int] | None = None
+    has_flaws: bool = False  # in its arrays, as a finding has said
 
     @classmethod
     def to(cls, method: Any, rest: Any, named: Any, outer: Given | None) -> Given:

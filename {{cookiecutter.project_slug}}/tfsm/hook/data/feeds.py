@@ -12,8 +12,10 @@ from typing import Any
 import tensorflow as tf
 
 from ..adapters import pausing, tf_private
-from ..protocol import state, timeouts
+from ..model.threads import here
+from ..protocol import timeouts
 from ..protocol.console import say
+from ..rerun import op_log
 from . import walk
 from .walk import Item
 
@@ -60,7 +62,7 @@ def search(dataset: Any, is_wanted: Callable[[Item], bool], is_exact: bool) -> I
     for part in parts:
         progress = _Progress(walk.length(part))
         try:
-            with state.setting(muted=True, evidence=None), pausing.untraced():
+            with here.set(muted=True), op_log.paused(), pausing.untraced():
                 if found := next(filter(is_wanted, walk.items(part, progress.tick)), None):
                     return found
         except _TooLong:
@@ -72,18 +74,18 @@ def search(dataset: Any, is_wanted: Callable[[Item], bool], is_exact: bool) -> I
 
 def _make(original: Any, dataset: Any) -> Any:
     iterator = original(dataset)
-    if tf.executing_eagerly() and not state.here.muted:
+    if tf.executing_eagerly() and not here.muted:
         _datasets[iterator], _latest.iterator = dataset, weakref.ref(iterator)
     return iterator
 
 
-def _pull(original: Any, iterator: Any) -> Any:
-    if not state.here.muted:
+def _pull(original: Any, iterator: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    if not here.muted:
         _latest.iterator = weakref.ref(iterator)
     try:
-        return original(iterator)
+        return original(iterator, *arguments, **keywords)
     except tf.errors.OpError as error:
-        if not state.here.muted:
+        if not here.muted:
             _latest.failure = error.message.strip()[:200], _datasets.get(iterator)
         raise
 

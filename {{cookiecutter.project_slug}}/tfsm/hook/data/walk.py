@@ -16,9 +16,10 @@ import tensorflow as tf
 
 from ..adapters import tf_private
 from ..adapters.tf_private import Link
-from ..debugger import values
-from ..rerun import safety
-from ..tracing import functions
+from ..model import values
+from ..rerun import effects
+from ..tracing import functions, traces
+from ..tracing.calls import Call
 
 UNCHANGING = (
     *("Shuffle", "Repeat", "ShuffleAndRepeat", "Cache", "Prefetch", "Options", "Shard", "Snapshot"),
@@ -52,7 +53,7 @@ def obstacle(dataset: Any, is_exact: bool) -> str:
         return GENERATED
     if link.inputs and link.kind not in FOLLOWED:
         return f"its pipeline has a {link.kind} step, which hides where an element came from"
-    if is_exact and any(kind.startswith(safety.RANDOM + safety.PYTHON) for kind in kinds):
+    if is_exact and any(kind.startswith(effects.RANDOM + effects.PYTHON) for kind in kinds):
         return f"the function {name} draws or calls Python, so it need not give the same again"
     return ""
 
@@ -181,3 +182,10 @@ def _stack(*parts: Any) -> Any:
         return tf.stack(parts)
     singles = map(tf.data.Dataset.from_tensors, parts)  # such as sparse or ragged ones
     return next(iter(functools.reduce(tf.data.Dataset.concatenate, singles).batch(len(parts))))
+
+
+def call_of(item: Item) -> Call:
+    """Of the function that made it, on its input."""
+    link = item.link
+    arguments = link.python, item.inputs[0].value
+    return Call.of_python(tf_private.call_on_element, arguments, {}, traces.of(link.graph))

@@ -16,6 +16,7 @@ from typing import Any
 
 from ..adapters import pydevd_monitoring, pydevd_private, pydevd_session
 from ..adapters.patches import feature
+from ..model.run import Run
 from ..protocol.console import say
 from ..protocol.diagnostics import swallowed
 from ..protocol.job import DEBUGGER, DEBUGGERS, Job
@@ -63,14 +64,17 @@ def _import_debugger(folder: str) -> ModuleType:
         sys.path[:] = [*(entry for entry in sys.path if entry != folder), folder]
 
 
-def start(job: Job, extras: Extras) -> None:
+def start(run: Run, extras: Extras) -> None:
+    job = run.job
     if job.port:
         _connect(job)
     if job.debugger:
+        pydevd_private.attach()
         with feature("hiding stops with symbolic tensors"):
-            stops.install(extras)
-        with feature("worker processes"):
-            workers.install(extras)
+            stops.install(run, extras)
+        if not (job.debugger == "ide" and pydevd_private.follows_children()):
+            with feature("worker processes"):
+                workers.install(run, extras)
     for name in MODULES:
         if name in sys.modules:
             _disarm(sys.modules[name])

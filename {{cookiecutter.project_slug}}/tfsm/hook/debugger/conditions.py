@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 from types import CodeType
 
 from ..adapters import pydevd_private
-from ..protocol import state
 from ..protocol.diagnostics import swallowed
 
 NAME = "tfsm"
@@ -20,6 +19,7 @@ Line = tuple[str, int]  # with its canonical file
 Scope = Callable[[], AbstractContextManager[dict[str, object]]]
 
 _scope: Scope
+_step: Callable[[], int] = int
 _tests: dict[Line, CodeType] = {}  # of the breakpoints that depend on the step
 _resting: tuple[object, int, frozenset[Line]] = _tests, 0, frozenset()
 
@@ -32,9 +32,9 @@ class _NoStep:
         raise AttributeError(f"{NAME}.{name} has no value here, as no training step is in hand")
 
 
-def install(scope: Scope) -> None:
-    global _scope
-    _scope = scope
+def install(scope: Scope, step: Callable[[], int]) -> None:
+    global _scope, _step
+    _scope, _step = scope, step
     pydevd_private.on_breakpoints_changed(_read)
     _read()
 
@@ -42,7 +42,7 @@ def install(scope: Scope) -> None:
 def resting() -> frozenset[Line]:
     """The breakpoints whose condition cannot hold during this step."""
     global _resting
-    tests, step = _tests, state.step_number
+    tests, step = _tests, _step()
     if tests and (_resting[0] is not tests or _resting[1] != step):
         _resting = tests, step, frozenset(at for at in tests if not _may_hold(tests[at], step))
     return _resting[2] if tests else frozenset()
@@ -67,7 +67,7 @@ def rewrite(text: str) -> str:
 def evaluate(text: str) -> object:
     frame = sys._getframe(1)  # of the rewritten text, with the names of the breakpoint's frame
     with _scope() as added:
-        names = {NAME: _NoStep(state.step_number), **added, **frame.f_globals, **frame.f_locals}
+        names = {NAME: _NoStep(_step()), **added, **frame.f_globals, **frame.f_locals}
         return eval(text, names)
 
 

@@ -31,3 +31,5 @@ class Extras:
     explain: Callable[[BaseException], str] = lambda _: ""
     on_keras: list[Callable[[], None]] = field(default_factory=list)  # once it is imported
     at_script_end: list[Callable[[], None]] = field(default_factory=list)
+    # Once its threads and exit handlers have ended too. Each is told whether it has failed.
+    at_exit: list[Callable[[bool], None]] = field(default_factory=list)

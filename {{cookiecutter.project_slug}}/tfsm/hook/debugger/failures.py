@@ -6,18 +6,20 @@ import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import TracebackType
 from typing import Any
 
 from ..adapters import patches, pydevd_monitoring, pydevd_private
-from ..protocol import state
+from ..model import places, user_code
+from ..model.threads import here
+from ..protocol import diagnostics
 from ..protocol.console import say
-from . import places, stops
+from . import stops
 from .extras import OriginFinder
 
 # It matches text, since TensorFlow also quotes stacks in its messages.
-OUR_FRAME = re.compile(rf'(?m)^  File "{re.escape(state.TOOL)}.*\n(    .*\n)*\n?')
+OUR_FRAME = re.compile(rf'(?m)^( +)File "{re.escape(user_code.TOOL)}.*\n(\1  .*\n)*\n?')
 
 
 def install() -> None:
@@ -25,43 +27,36 @@ def install() -> None:
 
     def on_error(original: Any, details: threading.ExceptHookArgs) -> None:
         if pydevd_monitoring.is_on() and isinstance(details.exc_value, Exception):
-            _stop_for(details.exc_value, ())
+            stop_at_origin(details.exc_value, ())
         original(details)
 
     patches.wrap(threading, "excepthook", on_error)
 
 
-def _stop_for(error: BaseException, origin_finders: Sequence[OriginFinder]) -> None:
-    if state.job.debugger and pydevd_private.stops_on_uncaught(type(error)):
+def stop_at_origin(error: BaseException, origin_finders: Sequence[OriginFinder]) -> None:
+    if pydevd_private.is_attached() and pydevd_private.stops_on_uncaught(type(error)):
         origin = _origin(error, origin_finders)
         stop_for(origin, user_stack(origin))
 
 
 def stop_for(error: BaseException, stack: list[places.Place]) -> None:
-    if stack and state.job.debugger and pydevd_private.stops_on_uncaught(type(error)):
+    if stack and pydevd_private.is_attached() and pydevd_private.stops_on_uncaught(type(error)):
         say(f"Stopped at an uncaught {type(error).__name__}.\n  {stack[0]}")
         stops.stop_at(stack, error)
 
 
-def report(
-    error: BaseException,
-    origin_finders: Sequence[OriginFinder],
-    explain: Callable[[BaseException], str],
-) -> None:
-    if not (cause := explain(error)):
-        _stop_for(error, origin_finders)
-    sys.stdout.flush()
-    if sys.excepthook is sys.__excepthook__ or "pydev" in getattr(sys.excepthook, "__module__", ""):
-        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-        sys.stderr.write(OUR_FRAME.sub("", text))
-    else:
-        sys.excepthook(type(error), error, error.__traceback__)
-    while state.closing_lines:
-        say(state.closing_lines.pop(0))
-    if cause:  # the traceback has pushed it out of sight
-        say(cause)
-    if isinstance(error, ModuleNotFoundError) and error.name in ("tensorflow", "keras"):
-        say("TensorFlow is not installed there. Add it to requirements.txt, or use another image.")
+def show(error: BaseException) -> None:
+    """As Python does at an uncaught one."""
+    patches.drop_our_frames(error)
+    with diagnostics.swallowed("print the script's error", Exception):
+        if not sys.stdout.closed:
+            sys.stdout.flush()
+        hook = sys.excepthook
+        if hook is sys.__excepthook__ or "pydev" in getattr(hook, "__module__", ""):
+            text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+            sys.stderr.write(OUR_FRAME.sub("", text))
+        else:
+            hook(type(error), error, error.__traceback__)
 
 
 def user_stack(error: BaseException) -> list[places.Place]:
@@ -71,7 +66,7 @@ def user_stack(error: BaseException) -> list[places.Place]:
 
 
 def _origin(error: BaseException, origin_finders: Sequence[OriginFinder]) -> BaseException:
-    with state.setting(muted=True):
+    with here.set(muted=True):
         found = next(filter(None, (find(error) for find in origin_finders)), error)
     return unwrapped(found)
 

@@ -8,8 +8,10 @@ import time
 from types import FrameType
 
 from ..adapters import pausing, pydevd_private
-from ..protocol import state, threads
-from . import places
+from ..model import places, user_code
+from ..model.threads import here
+from ..protocol import threads
+from . import rebuilt_frames
 
 PATIENCE_SECONDS = 1.0  # for a thread to come to its next line of Python
 _looking = threading.Lock()
@@ -23,8 +25,8 @@ class StandIn(threading.Thread):
         self._stack = stack
 
     def run(self) -> None:
-        with state.setting(muted=True), pausing.untraced():
-            places.visit(self._stack, self._stop_in)
+        with here.set(muted=True), pausing.untraced():
+            rebuilt_frames.visit(self._stack, self._stop_in)
 
     def _stop_in(self, frame: FrameType) -> None:
         pydevd_private.pause_in(frame)
@@ -37,7 +39,7 @@ def install() -> None:
 
 def frame_to_show(frame: FrameType) -> FrameType:
     for outer in places.outward(frame):
-        if state.is_users(outer.f_code.co_filename):
+        if user_code.is_users(outer.f_code.co_filename):
             return outer
     _anyone_stops(within=2 * PATIENCE_SECONDS)  # the IDE shows the first thread that does
     return frame

@@ -11,8 +11,10 @@ from types import FrameType
 
 from ..adapters import pausing, pydevd_monitoring, pydevd_private
 from ..adapters.patches import feature
-from ..protocol import state
-from . import conditions, missed, pause, places, stepping
+from ..model import places, user_code
+from ..model.run import Run
+from ..model.threads import here
+from . import conditions, missed, pause, rebuilt_frames, stepping
 from .extras import Extras
 
 
@@ -23,16 +25,16 @@ class _Stop(threading.local):
 _stop = _Stop()
 
 
-def install(extras: Extras) -> None:
+def install(run: Run, extras: Extras) -> None:
     pydevd_private.disown(
-        glob.glob(os.path.join(glob.escape(state.TOOL), "**", "*.py"), recursive=True)
+        glob.glob(os.path.join(glob.escape(user_code.TOOL), "**", "*.py"), recursive=True)
     )
     pydevd_private.around_stops(
         lambda frame: _stopped(frame, extras), pause.frame_to_show, stepping.is_our_work
     )
     pydevd_private.filter_breakpoints(lambda frame: is_hidden(frame, extras), conditions.rewrite)
-    conditions.install(lambda: _evaluating(extras))
-    extras.at_script_end.append(missed.report)
+    conditions.install(lambda: _evaluating(extras), lambda: run.step)
+    extras.at_script_end.append(lambda: missed.report(run))
     with feature("Pause in a script that waits"):
         pause.install()
     with feature("keeping edits that are made at a stop"):
@@ -40,24 +42,24 @@ def install(extras: Extras) -> None:
 
 
 def stop_in(frame: FrameType, error: BaseException | None = None) -> None:
-    if state.job.debugger and pydevd_private.is_loaded() and not state.here.stopped:
+    if pydevd_private.is_attached() and not here.stopped:
         with feature("stops on NaN and on errors"), pausing.untraced():
             pydevd_private.suspend(frame, error)
 
 
 def stop_at(stack: list[places.Place], error: BaseException | None = None) -> None:
     """Stop on a line that has already run, with the locals that it had."""
-    if stack and state.job.debugger and pydevd_private.is_loaded():
-        with feature("stops on NaN and on errors"), state.setting(muted=True):
+    if stack and pydevd_private.is_attached():
+        with feature("stops on NaN and on errors"), here.set(muted=True):
             with pausing.untraced():
-                places.visit(stack, lambda frame: stop_in(frame, error))
+                rebuilt_frames.visit(stack, lambda frame: stop_in(frame, error))
             pydevd_private.step_to_users_next_line()
 
 
 def is_hidden(frame: FrameType, extras: Extras) -> bool:
-    if state.here.muted or places.is_being_entered(frame):
+    if here.muted or rebuilt_frames.is_being_entered(frame):
         return True
-    if (state.canonical(frame.f_code.co_filename), frame.f_lineno) in conditions.resting():
+    if (user_code.canonical(frame.f_code.co_filename), frame.f_lineno) in conditions.resting():
         return True
     if any(reason(frame) for reason in extras.reasons_for_no_values):
         missed.traced(frame.f_code.co_filename, [frame.f_lineno])
@@ -70,7 +72,7 @@ def is_hidden(frame: FrameType, extras: Extras) -> bool:
 def _evaluating(extras: Extras) -> Iterator[dict[str, object]]:
     """What the IDE evaluates is no part of training: it is neither recorded nor counted."""
     made = {name: make() for name, make in extras.locals.items()}
-    with state.setting(muted=True, evidence=None, call=None, trace=None), ExitStack() as stack:
+    with here.set(muted=True, profiled=False), ExitStack() as stack:
         for context in extras.around_stops:
             stack.enter_context(context())
         yield {name: value for name, value in made.items() if value is not None}

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..adapters import pydevd_private, tf_private
-from . import values
+from ..model import values
 
 LISTED_VALUES = 8
 LISTED_MEMBERS = 6

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import shutil
@@ -10,16 +9,14 @@ import sys
 import tempfile
 
 from ..adapters import pausing, pydevd_private
-from ..protocol import state
+from ..model.run import Run
 from ..protocol.console import say_once
 from . import missed
 from .extras import Extras
 from .worker import sitecustomize
 
 
-def install(extras: Extras) -> None:
-    if pydevd_private.follows_children():
-        return
+def install(run: Run, extras: Extras) -> None:
     folder = os.path.join(tempfile.gettempdir(), f"tfsm-workers-{os.getpid()}")
     known: set[str] = set()
 
@@ -38,12 +35,12 @@ def install(extras: Extras) -> None:
     paths = [os.path.dirname(sitecustomize.__file__), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_in_fork)
+        os.register_at_fork(after_in_child=lambda: _in_fork(run))
 
 
-def _in_fork() -> None:
+def _in_fork(run: Run) -> None:
     """The debugger's threads have not come along, so nothing would ever resume a stop."""
     pausing.resume()
     pydevd_private.abandon()
-    state.start(dataclasses.replace(state.job, debugger="", on_nan="", all_rules=False))
+    run.is_checking = False
     sitecustomize.start()

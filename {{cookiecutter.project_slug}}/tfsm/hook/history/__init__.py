@@ -1,1 +1,1 @@
-"""The flight recorder: keep the latest steps, and write them to a record at a failure."""
+"""The log of the latest steps, and writing and reading a record of them."""

@@ -8,18 +8,20 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
+import tensorflow as tf
 
-from ..protocol import diagnostics, history, record, state
+from ..model import curves
+from ..model.run import RunEnded
+from ..protocol import diagnostics, record
 from ..protocol.console import say
 from ..rerun.snapshot import Resource
 from . import tensors, variables
-from .flight import is_number
-from .reels import Stage
+from .sites import TrainingSite, is_number
 
 
 def refuse(message: str) -> NoReturn:
     say(message)
-    raise state.ReplayEnded(1)
+    raise RunEnded(1)
 
 
 def refuse_model(why: object) -> NoReturn:
@@ -36,10 +38,10 @@ def _reading(what: str) -> Iterator[None]:
 
 
 class Reader:
-    def __init__(self, file: str, before_write: Callable[[Any], None]) -> None:
+    def __init__(self, file: str, is_edited: bool, before_write: Callable[[Any], None]) -> None:
         self.manifest = record.read(file)
         self._arrays = np.load(file, allow_pickle=False)
-        self._before_write = before_write
+        self._is_edited, self._before_write = is_edited, before_write
         self._live: dict[int, Resource] = {}  # by their index in the record
         self._firsts: dict[int, float] = {}  # of the dials in this run, by their key
         self.scripts_own: set[int] = set()  # the keys of dials that the edited script has set
@@ -52,15 +54,14 @@ class Reader:
         with _reading(f"its array {name}"):
             return tensors.from_array(self._arrays[name], name.startswith(tensors.SERIALIZED))
 
-    def bind(self, stages: list[Stage]) -> str:
+    def bind(self, sites: list[TrainingSite]) -> str:
         """Find the record's variables, or give a clause on how the model has changed."""
-        takes = filter(None, (stage.latest for stage in stages))
-        used = [resource for take in takes for resource in take.used]
+        used = [resource for site in sites for resource in site.used]
         things, recorded = variables.everything(used), self.manifest["variables"]
         live = variables.describe(things, used)
         pairs = variables.pair(recorded, live)
         self._live = {old: things[new] for old, new in pairs.items()}
-        self._firsts = {key: value for stage in stages for key, value in stage.dials.items()}
+        self._firsts = {key: value for site in sites for key, value in site.dials.items()}
         has_weights = any(variable["is_weight"] for variable in recorded)
         return variables.misfit(recorded, live, pairs) if has_weights else ""
 
@@ -73,7 +74,7 @@ class Reader:
         with _reading("its history"):
             return [
                 (name, int(step), float(value))
-                for name in tables.keys() & history.NAMES
+                for name in tables.keys() & curves.NAMES
                 for step, value in self.array(tables[name]).T
             ]
 
@@ -82,13 +83,17 @@ class Reader:
             if name := take["writes"].get(str(index)):
                 self._assign(index, resource, name)
 
-    def changed(self, take: record.Take, stage: Stage | None, key: str, live: Any) -> Any:
+    def changed(self, take: record.Take, site: TrainingSite | None, key: str, live: Any) -> Any:
         """What takes the place of an argument or a local."""
         if not (given := take["inputs"].get(key)):
             return live
         if given["arrays"]:
             recorded = [list(map(self.array, parts)) for parts in given["arrays"]]
             try:
+                if isinstance(live, tf.data.Iterator):  # from which the graph pulls one batch
+                    return iter(
+                        tf.data.Dataset.from_tensors(tensors.refilled(next(live), recorded))
+                    )
                 return tensors.refilled(live, recorded)
             except ValueError as why:
                 if key.startswith("arg:"):
@@ -96,8 +101,8 @@ class Reader:
                 return live
         if given["number"] is None or not (is_number(live) or isinstance(live, np.number)):
             return live
-        first = stage.numbers.get(key, live) if stage else live
-        return _adapted(given["number"], given["first"], first, live)
+        first = site.numbers.get(key, live) if site else live
+        return _adapted(given["number"], given["first"] if self._is_edited else None, first, live)
 
     def _assign(self, index: int, resource: Resource, name: str) -> None:
         if resource.key in self.scripts_own:
@@ -105,7 +110,7 @@ class Reader:
         value, variable = self.array(name), self.manifest["variables"][index]
         with _reading(f"its variable {variable['name']}"):
             resource.variable.shape.assert_is_compatible_with(value.shape)
-            if variable["first"] is not None and state.job.edits:
+            if variable["first"] is not None and self._is_edited:
                 now = float(resource.read())
                 first = self._firsts.get(resource.key, now)
                 value = _adapted(float(value), variable["first"], first, now)
@@ -114,7 +119,7 @@ class Reader:
 
 def _adapted(recorded: Any, recorded_first: Any, first: Any, live: Any) -> Any:
     """A number that an edit has changed from the first step on keeps that change."""
-    if not state.job.edits or recorded_first is None or first == recorded_first:
+    if recorded_first is None or first == recorded_first:
         return recorded
     can_scale = type(recorded) is float and abs(recorded_first) > sys.float_info.min
     return recorded * first / recorded_first if can_scale else live

@@ -9,9 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from ..adapters import tf_private
+from ..tracing.calls import is_table
 
 KINDS = (tf.Tensor, np.ndarray, tf.RaggedTensor, tf.SparseTensor, tf.distribute.DistributedValues)
 PLAIN = "biufc"  # NumPy's kinds that need no pickle
+PLAIN_DTYPES = {tf.float32, tf.float64, tf.float16, tf.int32, tf.int64, tf.uint8, tf.bool}
+ITERATORS = tf_private.ITERATORS
 SERIALIZED = "serialized_"  # begins the name of any other: strings, and bfloat16
 
 
@@ -22,11 +25,21 @@ def leaves(value: Any) -> list[Any]:
 def is_data(leaf: Any) -> bool:
     if isinstance(leaf, tf.Tensor):
         return leaf.dtype not in (tf.resource, tf.variant)
-    return isinstance(leaf, KINDS) and not isinstance(leaf, (tf.Variable, np.memmap))
+    return (isinstance(leaf, KINDS) and not isinstance(leaf, tf.Variable)) or is_table(leaf)
+
+
+def has_data(value: Any) -> bool:
+    return is_data(value) or bool(leaves(value))
 
 
 def parts(leaf: Any) -> list[Any]:
     """Its dense tensors. Replicas' shares are joined, as a replay may have fewer devices."""
+    if is_table(leaf):
+        return (
+            [np.asarray(column) for _, column in leaf.items()]
+            if leaf.ndim > 1
+            else [np.asarray(leaf)]
+        )
     if isinstance(leaf, tf.distribute.DistributedValues):
         shares = list(leaf.values)
         leaf = tf.concat(shares, 0) if shares[0].shape.rank else shares[0]
@@ -62,6 +75,11 @@ def _like(live: Any, recorded: list[Any]) -> Any:
         )
     if len(recorded) != len(parts(live)):
         raise ValueError(f"it has a {type(live).__name__} in place of another kind of tensor")
+    if is_table(live):
+        columns = [array.astype(str) if array.dtype == object else array for array in recorded]
+        if live.ndim == 1:
+            return type(live)(columns[0], name=live.name)
+        return type(live)(dict(enumerate(columns))).set_axis(live.columns, axis=1)
     if isinstance(live, np.ndarray):
         return np.array(recorded[0], str if live.dtype.kind == "U" else None)
     tensors = list(map(tf.convert_to_tensor, recorded))

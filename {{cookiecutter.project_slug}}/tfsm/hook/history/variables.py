@@ -27,7 +27,7 @@ def everything(known: Iterable[Resource] = ()) -> list[Resource]:
 def distinct(things: Iterable[Resource]) -> list[Resource]:
     """Without the copies on further devices."""
     by_variable: dict[int, Resource] = {}
-    for resource in things:
+    for resource in (each for each in things if each.variable is not None):
         by_variable.setdefault(id(resource.variable), resource)
     return sorted(by_variable.values(), key=lambda resource: tf_private.age(resource.variable))
 

@@ -6,18 +6,37 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 _said: set[str] = set()
+_pinned: list[tuple[TextIO, TextIO]] = []
 _recent: deque[bytes] = deque(maxlen=50)
 _copies: list[Callable[[bytes], None]] = []
 
 
 def say(message: str) -> None:
     line = f"tfsm: {message}\n"
-    sys.stdout.flush()
-    sys.stderr.write(line)
-    sys.stderr.flush()
+    out, errors = streams()
+    for stream, text in ((out, ""), (errors, line)):
+        if not stream.closed:
+            stream.write(text)
+            stream.flush()
     copy(line.encode(errors="replace"))
+
+
+def streams() -> tuple[TextIO, TextIO]:
+    """The console's, also where the script has put a file of its own in their place."""
+    return _pinned[-1] if _pinned else (sys.stdout, sys.stderr)
+
+
+@contextmanager
+def pinned() -> Iterator[None]:
+    """For the time in which the script runs."""
+    _pinned.append((sys.stdout, sys.stderr))
+    try:
+        yield
+    finally:
+        sys.stdout, sys.stderr = _pinned.pop()
 
 
 def copy(shown: bytes) -> None:

@@ -17,6 +17,7 @@ from pathlib import Path
 from .console import say
 
 FILE = "diagnostics.log"
+COLOURS = r"\x1b\[[0-9;]*m"  # Keras puts them in its messages
 
 
 _file: Path | None = None
@@ -41,6 +42,13 @@ def note(what: str, error: BaseException) -> None:
             f"{moment}\n{_fit_to_send(stack)}", "    "
         )
         _append(_entries[summary])
+
+
+def describe(error: BaseException) -> str:
+    """In one short line."""
+    words = [line for line in str(error).splitlines() if line.strip()]
+    text = next((line for line in words if "encountered when calling" not in line), "")
+    return f"{type(error).__name__}: {re.sub(COLOURS, '', text).strip()[:120]}"
 
 
 def write_to(file: str | Path) -> None:

@@ -35,6 +35,10 @@ FILE = "findings.json"
 NOTES = ".findings-"  # with a host's name: its findings, and all that the report shows of them
 
 
+def are_alike(rule: str, other: str) -> bool:
+    return rule == other or {rule, other} <= {*FAILING}
+
+
 @dataclass(frozen=True)
 class Reported:
     """`tfsm.finding`, and an entry of findings.json."""

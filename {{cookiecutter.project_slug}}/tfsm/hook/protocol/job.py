@@ -6,7 +6,6 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from .findings import FAILING, OF_A_RECORD, OF_NAN
 from .options import Options
 
 DATA = "/opt/ml/input/data"
@@ -94,32 +93,3 @@ class Job(Paths, Options, Script):
     def folders(self) -> list[str]:
         """Where the user's code is."""
         return [self.source, *(folder for _, folder in self.libraries)]
-
-    @property
-    def runs_aside(self) -> bool:
-        """May sound code be run again? Then the hook must know what Python it touches."""
-        return bool(self.debugger or self.all_rules or self.record or self.replay)
-
-    @property
-    def only_records(self) -> bool:
-        """The rules serve the recorder alone: they neither stop nor report."""
-        return self.record and not self.on_nan
-
-    @property
-    def needs_steps(self) -> bool:
-        return bool(self.debugger or self.on_nan or self.eager or self.record)
-
-    def applies(self, rule: str) -> bool:
-        if self.replay:
-            return rule != "nan-metric" and rule not in self.rules_off
-        if rule in OF_NAN and self.stop_on_nan:
-            return True
-        is_asked = self.all_rules or rule in (OF_NAN if self.on_nan else OF_A_RECORD * self.record)
-        return is_asked and rule not in self.rules_off
-
-    def fails_at(self, rule: str) -> bool:
-        """At once. Under `train --check` the run goes on, to find more."""
-        if self.check and self.command == "submit":
-            return True
-        is_strict = self.stop_on_nan or (self.on_nan == "fail" and not self.all_rules)
-        return is_strict and rule in FAILING

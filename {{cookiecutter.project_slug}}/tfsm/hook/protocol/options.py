@@ -8,6 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from .record import Outcome
+
 T = TypeVar("T")
 LOCAL_VERBS = ("debug", "train")
 JOB_VERBS = (*LOCAL_VERBS, "submit")
@@ -37,6 +39,7 @@ class Options:
     replay: str = _flag("", LOCAL_VERBS, "Open a recorded failure.", metavar="last|RUN|JOB|PATH")
     sample: str = _flag("", LOCAL_VERBS, "In a replay, stands in for S3's data.", metavar="FOLDER")
     edits: tuple[str, ...] = ()  # what has changed since the record
+    outcomes: tuple[Outcome, ...] = ()  # of its replays before that
     yes: bool = _flag(False, JOB_VERBS, "Do not ask before starting a job, or fetching its data.")
     dry_run: bool = _flag(False, ("submit",), "Print the request, and start nothing.")
     no_wait: bool = _flag(False, ("submit",), "Return as soon as the job is started.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import zipfile
 from pathlib import Path
@@ -74,6 +75,13 @@ class Manifest(TypedDict):
     module: str  # the script's name, if it ran as `python -m` would run it
     arguments: list[str]  # after the hyperparameters, with secrets masked
     spellings: dict[str, list[str]]  # of hyperparameters that did not arrive as `--name value`
+    sites: dict[str, list[str]]  # by a stage's number: marks by which to find its lines again
+    lacks: str  # what a replay would need, and could not be kept
+
+
+class Outcome(TypedDict):
+    recurs: bool
+    shift: int  # by which the replay's stages were numbered higher than the record's
 
 
 class Unreadable(Exception):
@@ -105,7 +113,8 @@ def read(file: str | Path) -> Manifest:
             f"has format {found['format']}, which is newer than this tfsm's {FORMAT}. "
             "Run `tfsm update`."
         )
-    found = {"module": "", "arguments": [], "spellings": {}, **found}  # earlier ones lack these
+    # Earlier ones lack these.
+    found = {"module": "", "arguments": [], "spellings": {}, "sites": {}, "lacks": "", **found}
     if not (_fits(found, Manifest) and _is_whole(manifest := cast(Manifest, found), members)):
         raise damaged("its manifest does not add up")
     return manifest
@@ -123,11 +132,17 @@ def finding(manifest: Manifest) -> Reported:
 
 def start(manifest: Manifest, from_step: int, is_edited: bool) -> int:
     """The take with which a replay begins."""
-    failing, *later = manifest["takes"][manifest["failing"] :]
+    later = manifest["takes"][manifest["failing"] + 1 :]
     # A divergence began before its loss showed it, and a fix must have its effect there.
     needs_lead = manifest["finding"]["rule"] == "divergence" and (is_edited or not later)
-    is_enough = failing["variables"] and from_step >= failing["step"] and not needs_lead
-    return manifest["failing"] if is_enough else 0
+    starts = enumerate([] if needs_lead else manifest["takes"][: manifest["failing"] + 1])
+    return max((n for n, t in starts if t["variables"] and t["step"] <= from_step), default=0)
+
+
+def outcome_name(manifest: Manifest) -> str:
+    """Of the file in which a replay of unchanged code leaves its `Outcome`, in its own run."""
+    identity = f"{manifest['run']} {manifest['time']}".encode(errors="replace")
+    return f".replayed-{hashlib.sha256(identity).hexdigest()[:16]}"
 
 
 def _is_whole(manifest: Manifest, members: set[str]) -> bool:

@@ -1,1 +1,1 @@
-"""Run a step again, and undo it."""
+"""Run a step again in a sandbox, and undo it."""

@@ -10,35 +10,35 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from ..debugger import places
-from ..protocol import state
+from ..model import places, user_code
 from ..protocol.console import say
 from ..tracing import traces
-from .python_state import MISSING, PythonState
+from .python_state import PythonState
+from .sandbox import current
 
 
 @contextmanager
 def watching(frame: FrameType) -> Iterator[None]:
-    aside = state.here.aside
+    sandbox = current.sandbox
     frozen = [(trace, PythonState(trace)) for trace in list(traces.editable)]
-    frames = [(caller, _locals(caller)) for caller in _eager_frames(frame)] if aside else []
+    frames = [(caller, _locals(caller)) for caller in _eager_frames(frame)] if sandbox else []
     inside = PythonState(traces.Trace(), [value for _, kept in frames for value in kept.values()])
     yield
     lines = []
     for trace, before in frozen:
-        edited = [s for s in before.changed() if not s.is_generator and s.value is not MISSING]
+        edited = [s for s in before.changed() if not (s.is_generator or s.is_new)]
         if edited and trace.on_edit:
             name = edited[0].name.lstrip("_") or "A value"
             lines.append(f"`{name}` was changed at this stop, {trace.on_edit()}.")
-        if edited and aside:
-            aside.has_edited_python |= trace is aside.trace
+        if edited and sandbox:
+            sandbox.has_edited_python |= trace is sandbox.trace
             for slot in edited:
-                aside.changes.pop(slot.key, None)
+                sandbox.changes.pop(slot.key, None)
     for line in dict.fromkeys(lines):
         say(line)
-    if aside:
+    if sandbox:
         in_place = any(not slot.is_generator for slot in inside.changed())
-        aside.has_edited_python |= in_place or any(_is_rebound(*kept) for kept in frames)
+        sandbox.has_edited_python |= in_place or any(_is_rebound(*kept) for kept in frames)
 
 
 def _is_rebound(frame: FrameType, kept: dict[str, object]) -> bool:
@@ -50,7 +50,7 @@ def _eager_frames(frame: FrameType) -> Iterator[FrameType]:
     """Those inside the eager run. An edit further out has nothing to be undone by."""
     for caller in places.outward(frame):
         file = caller.f_code.co_filename
-        if state.is_ours(file) and caller.f_code.co_name in ("run_eagerly", "replica"):
+        if user_code.is_ours(file) and caller.f_code.co_name in ("run_eagerly", "replica"):
             return
         if not traces.is_machinery(file):
             yield caller

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Iterable
 from types import CodeType
 
-from ..protocol import state
+from ..model import user_code
 
 ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
 READS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW")
@@ -26,7 +26,7 @@ class Mentions:
         if code not in self.codes:
             self.codes.add(code)
             for name, line, is_stored in _read(code):
-                self.places.setdefault(name, []).append(state.short(code.co_filename, line))
+                self.places.setdefault(name, []).append(user_code.short(code.co_filename, line))
                 if is_stored:
                     self.stored.add(name)
             for constant in code.co_consts:

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..adapters import patches, tf_private
-from ..debugger import values
+from ..model import values
 
 # Keras 3 makes the tf.Variable inside a weight later, and under a name without the layer's.
 _made: list[tuple[weakref.ref[Any], str]] = []
@@ -19,15 +19,13 @@ _names: dict[int, str] = {}  # the same, once told apart from others with that p
 
 
 def install_in(keras: Any) -> None:
-    patches.wrap(keras.layers.Layer, "add_weight", _add_weight)
+    patches.observe(keras.layers.Layer, "add_weight", _add_weight)
 
 
-def _add_weight(original: Any, layer: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    weight = original(layer, *arguments, **keywords)
+def _add_weight(weight: Any, layer: Any, /, *_: Any, **__: Any) -> None:
     path = getattr(weight, "path", None) or _own_name(weight)
     owner = getattr(layer, "name", "")
     _made.append((weakref.ref(weight), path if f"/{owner}/" in f"/{path}" else f"{owner}/{path}"))
-    return weight
 
 
 def name_of(variable: Any) -> str:

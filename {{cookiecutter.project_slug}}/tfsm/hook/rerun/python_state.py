@@ -22,7 +22,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..adapters import keras_private
-from ..protocol import state
+from ..model import user_code
 from ..tracing.traces import Trace
 from .mentions import Mentions
 
@@ -41,6 +41,7 @@ class Slot:
     write: Callable[[Any], object]
     is_written: bool = True  # by the traced code, for all we know. Other changes are not its own.
     is_generator: bool = False
+    is_new: bool = False  # the code could not have read it, as no class has it either
     value: Any = None
 
     @property
@@ -53,7 +54,7 @@ class PythonState:
 
     def __init__(self, trace: Trace, others: Iterable[object] = ()) -> None:
         self.slots: dict[tuple[int, str], Slot] = {}
-        self.streams: list[str] = []  # the names of files and iterators, which cannot be put back
+        self.streams: dict[str, object] = {}  # files and iterators, which cannot be put back
         self.mentions = Mentions(trace.codes)
         self._globals = {id(names): names for names in trace.codes.values()}
         self._roots = [*trace.held, *others]
@@ -104,9 +105,12 @@ class PythonState:
         elif issubclass(kind, type):
             yield from self._add_class(thing)
         elif issubclass(kind, io.IOBase) or (hasattr(kind, "__next__") and not _is_users(kind)):
-            if name and not kind.__module__.startswith("tensorflow"):
-                self.streams.append(name)
+            is_console = name.startswith(("sys.std", "sys.__std"))
+            if name and not (is_console or kind.__module__.startswith("tensorflow")):
+                self.streams[name] = thing
         elif isinstance(names := getattr(thing, "__dict__", None), dict):
+            for inherited in self._inherited(kind) - names.keys():  # a new value would hide it
+                self._add_entry(names, inherited, inherited in self.mentions.stored, is_new=False)
             yield from self._add_names(names, _is_users(kind))
             yield from [(kind, ""), (names.get("__wrapped__"), name)]  # such as a tf.function's
         if hasattr(kind, "__wrapped__"):  # tf.Module and Keras 2 put a proxy around a dict
@@ -118,11 +122,18 @@ class PythonState:
             slot.value = slot.read()
         slot.name = slot.name or name
 
-    def _add_entry(self, names: dict[str, Any], name: str, is_written: bool) -> None:
+    def _add_entry(
+        self, names: dict[str, Any], name: str, is_written: bool, is_new: bool = True
+    ) -> None:
         def write(value: object) -> object:
             return names.pop(name, None) if value is MISSING else names.update({name: value})
 
-        self._add(names, name, name, lambda: names.get(name, MISSING), write, is_written=is_written)
+        traits = {"is_written": is_written, "is_new": is_new and name not in names}
+        self._add(names, name, name, lambda: names.get(name, MISSING), write, **traits)
+
+    def _inherited(self, kind: type) -> set[str]:
+        bases = filter(_is_users, kind.__mro__)
+        return {name for base in bases for name in vars(base).keys() & self.mentions.places}
 
     def _add_names(self, names: dict[str, Any], is_users: bool) -> list[tuple[Any, str]]:
         present = self.mentions.places.keys() & list(names)
@@ -154,7 +165,7 @@ class PythonState:
     def _add_function(self, function: Any) -> Iterator[tuple[Any, str]]:
         code: CodeType = function.__code__
         yield vars(function).get("__wrapped__"), ""
-        if not state.is_users(code.co_filename):
+        if not user_code.is_users(code.co_filename):
             return
         self.mentions.add(code)
         self._globals[id(function.__globals__)] = function.__globals__
@@ -238,4 +249,4 @@ def _settings(kind: type) -> set[str]:
 def _is_users(holder: Any) -> bool:
     """Of a class or a module."""
     module = sys.modules.get(holder.__module__) if isinstance(holder, type) else holder
-    return state.is_users(getattr(module, "__dict__", {}).get("__file__") or "<")
+    return user_code.is_users(getattr(module, "__dict__", {}).get("__file__") or "<")

@@ -6,7 +6,7 @@ import weakref
 from typing import Any
 
 from ..adapters import patches
-from ..debugger import values
+from ..model import values
 from . import snapshot
 from .snapshot import Resource
 
@@ -21,13 +21,11 @@ _touched: dict[int, bool] = {}
 
 def install_in(keras: Any) -> None:
     metric = keras.metrics.Metric
-    patches.wrap(metric, "add_variable" if hasattr(keras, "Variable") else "add_weight", _add)
+    patches.observe(metric, "add_variable" if hasattr(keras, "Variable") else "add_weight", _add)
 
 
-def _add(original: Any, metric: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    variable = original(metric, *arguments, **keywords)
+def _add(variable: Any, metric: Any, /, *_: Any, **__: Any) -> None:
     _made.append((weakref.ref(variable), weakref.ref(metric)))
-    return variable
 
 
 def metric_of(key: int) -> str:

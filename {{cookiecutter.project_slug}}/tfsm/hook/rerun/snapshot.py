@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import functools
+import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
@@ -14,29 +16,27 @@ import numpy as np
 import tensorflow as tf
 
 from ..adapters import tf_private
-from ..debugger import values
+from ..model import values
 
+MB = 2**20
 SMALL = 64 * 1024  # bytes
+IN_MEMORY = 32 * MB  # of a snapshot that is kept. The rest goes to disk.
+DISK_SHARE = 0.1  # of the free space. The script's own files come first.
 
 
-@dataclass(frozen=True, eq=False)
 class Resource:
     """A variable on one device. Going by its handle bypasses strategies, and our own patches."""
 
-    handle: Any
-    dtype: Any
-    size: int  # in bytes
-    variable: Any = None  # the user's, which may span devices
+    def __init__(self, handle: Any, dtype: Any, size: int, variable: Any = None) -> None:
+        self.handle, self.dtype, self.key = handle, dtype, id(handle)
+        self.size = size  # in bytes
+        self.is_weight = variable is not None and bool(variable.trainable and dtype.is_floating)
+        self._variable = (lambda: None) if variable is None else weakref.ref(variable)
 
     @property
-    def key(self) -> int:
-        return id(self.handle)
-
-    @functools.cached_property
-    def is_weight(self) -> bool:
-        return bool(
-            self.variable is not None and self.variable.trainable and self.dtype.is_floating
-        )
+    def variable(self) -> Any:
+        """The user's, which may span devices. None once the script has dropped it."""
+        return self._variable()
 
     def read(self) -> Any:
         """It costs no copy until the variable is written."""
@@ -86,6 +86,10 @@ def bytes_of(tensor: Any) -> int:
     if not isinstance(tensor, tf.Tensor):
         if isinstance(tensor, np.ndarray):
             return tensor.nbytes
+        if not tf.nest.is_nested(tensor) and not isinstance(
+            tensor, tf.__internal__.CompositeTensor
+        ):
+            return 8 * int(getattr(tensor, "size", 0))  # a DataFrame, or a replica's lack of rows
         return sum(map(bytes_of, tf.nest.flatten(tensor, expand_composites=True)))
     if (dtype := tensor.dtype) is tf.string:
         return int(tf.reduce_sum(tf.strings.length(tensor)))
@@ -106,10 +110,12 @@ class _OnDisk:
 class Snapshot:
     _returns: weakref.WeakSet[Snapshot] = weakref.WeakSet()  # see `restored`
 
-    def __init__(self, things: Iterable[Resource] = (), on_disk: bool = False) -> None:
+    def __init__(self, things: Iterable[Resource] = (), is_kept: bool = False) -> None:
+        """One that is kept while training goes on must not take the memory which that needs."""
+        self.size, self.count, self._is_kept = 0, 0, is_kept
         self._saved: dict[int, tuple[Resource, Any]] = {}
         self._file: IO[bytes] | None = None
-        self.add(things, on_disk)
+        self.add(things)
 
     def __contains__(self, key: int) -> bool:
         return key in self._saved
@@ -122,12 +128,14 @@ class Snapshot:
     def pairs(self) -> values.Pairs:
         return [(self._load(value), resource) for resource, value in self._saved.values()]
 
-    def add(self, things: Iterable[Resource], on_disk: bool = False) -> None:
+    def add(self, things: Iterable[Resource]) -> None:
         """Those that it has already stay as they are."""
         for resource in things:
             if resource.key not in self._saved:
                 value = resource.read()
-                if on_disk and resource.size > SMALL and resource.dtype.is_floating:
+                self.size, self.count = self.size + resource.size, self.count + 1
+                is_beyond = self._is_kept and self.size > IN_MEMORY
+                if is_beyond and resource.size > SMALL and resource.dtype.is_floating:
                     value = self._store(value)
                 self._saved[resource.key] = resource, value
 
@@ -167,6 +175,8 @@ class Snapshot:
             snapshot._saved.pop(key, None)
 
     def _store(self, value: Any) -> _OnDisk:
+        if self.size > DISK_SHARE * shutil.disk_usage(tempfile.gettempdir()).free:
+            raise OSError(errno.ENOSPC, "the temporary folder has too little room to spare")
         if not self._file:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this does)
             weakref.finalize(self, self._file.close)

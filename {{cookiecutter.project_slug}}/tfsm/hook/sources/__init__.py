@@ -1,1 +1,1 @@
-"""Training steps, and where they come from."""
+"""Where steps come from: fit(), graphs, tapes and Sessions. They emit events."""

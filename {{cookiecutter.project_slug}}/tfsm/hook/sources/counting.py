@@ -5,41 +5,17 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
 
-from ..debugger import conditions, values
-from ..history.reels import Take
-from ..protocol import state
-from ..protocol.state import here
-from ..rerun.evidence import Evidence
-from ..rerun.recorder import Entry
-from ..rerun.rerun import Aside
+from ..debugger import conditions, stops
+from ..model import places
+from ..model.run import Run
+from ..model.threads import here
+from ..protocol.console import say
 from ..tracing import traces
-from ..tracing.functions import Call
 from . import loops
 from .loops import Position
-
-
-@dataclass(eq=False)
-class Step:
-    """A step as far as its latest tape or call."""
-
-    batch: Any
-    call: Call | None = None  # None in an eager loop
-    variables: list[Any] = field(default_factory=list)
-    loss: Any = None
-    gradients: values.Pairs = field(default_factory=list)
-    number: int = 0
-    position: Position = field(default_factory=Position)
-    entry: Entry | None = None  # once its graph has started
-    aside: Aside | None = None  # while it runs eagerly for a breakpoint
-    differentiated: int = 0  # how many gradients that run has taken
-    unknown: str = ""  # why its loss and gradients cannot be had
-    evidence: Evidence | None = None  # of an eager run of it
-    inference: Call | None = None  # in place of `call`, if it trains nothing
-    take: Take | None = None
+from .step import Step, current
 
 
 class _Loop(threading.local):
@@ -47,16 +23,18 @@ class _Loop(threading.local):
     number = 0
 
 
-class Clock:
-    def __init__(self, on_reaching_from_step: Callable[[], None] = lambda: None) -> None:
+class Counter:
+    def __init__(self, run: Run, on_new_stops: Callable[[], None]) -> None:
+        """`on_new_stops` is for --from-step, and for a condition that the step decides anew."""
+        self._run, self._on_new_stops = run, on_new_stops
         self.counted = 0  # steps that have trained. A tape may turn out not to.
-        self._on_new_stops = on_reaching_from_step  # also when the step decides a condition anew
         self._thread = _Loop()
         self._any_thread = Position(), 0  # for replicas, whose threads last for one step
         self._lock = threading.Lock()
         self._recorded = 0  # the number of the step that a replay has come to
         self._latest: Callable[[], Step | None] = lambda: None
         self._trained: Callable[[], Step | None] = lambda: None
+        self._has_stopped = False
 
     @property
     def latest(self) -> Step | None:
@@ -77,16 +55,12 @@ class Clock:
         """For a tape or a call that may train."""
         step.number = self.number_at(step.position)
         earlier = self._trained()
-        if earlier and earlier.number == step.number:
-            step.variables = list(
-                {id(v): v for v in (*earlier.variables, *step.variables)}.values()
-            )
+        if earlier and earlier.number == step.number and self._run.mode.reruns:
+            step.weights = list({r.key: r for r in (*earlier.weights, *step.weights)}.values())
             if not (step.call or earlier.call):
                 step.loss, step.gradients = earlier.loss, earlier.gradients
         # A graph holds its own step, which must not keep a model alive that the script has dropped.
         self._latest = weakref.ref(step) if step.call else lambda: step
-        if step.call:
-            step.call.trace.keeps = step
         self._show(step.number)
 
     def confirm(self, step: Step) -> None:
@@ -94,11 +68,17 @@ class Clock:
         with self._lock:
             if (number := self.number_at(step.position)) > self.counted:
                 self.counted = number
+                self._run.steps_watched += 1
             step.number = self._thread.number = number
             self._thread.position = step.position
             self._any_thread = step.position, number
         self._latest = self._trained = weakref.ref(step) if step.call else lambda: step
         self._show(number)
+
+    def add(self, count: int) -> None:
+        """For a graph that has taken several steps."""
+        self.counted += count
+        self._show(self.counted)
 
     def dismiss(self) -> None:
         """The latest tape has trained nothing, as for a saliency map."""
@@ -106,20 +86,36 @@ class Clock:
         self._show(self.counted)
 
     def end(self) -> None:
-        if state.step_number + 1 == state.job.from_step:
+        if self._run.step + 1 == self._run.from_step:
             self._on_new_stops()
+
+    def stop_if_asked(self, step: Step) -> None:
+        if step.number == self._run.job.stop_at_step and not self._has_stopped:
+            self._has_stopped = True
+            say(f"Stopped in step {step.number}. See tfsm.layers, tfsm.batch and tfsm.history.")
+            with current.set(shown=step), here.set(in_step=True):
+                stops.stop_at(places.current())
+
+    def report(self) -> None:
+        """For the end of the script."""
+        job = self._run.job
+        if 1 < job.from_step > self.counted:
+            say(f"--from-step {job.from_step} was not reached: {self.counted} steps ran.")
+        if job.stop_at_step > self.counted:
+            say(f"--stop-at-step {job.stop_at_step} was not reached: {self.counted} steps ran.")
 
     def is_in_early_step(self, frame: FrameType) -> bool:
-        if state.job.from_step == 1 or traces.runs_once(frame):
+        if self._run.from_step == 1 or traces.runs_once(frame):
             return False
-        if here.in_step:
-            return state.is_early()
-        position = loops.position(frame)
+        if here.in_step or here.in_pipeline:
+            return self._run.is_early()
+        position = loops.position(places.user_frames(frame))
         is_training = position.trains or position.loop == (self._thread.position.loop or ())
-        return is_training and self.number_at(position) < state.job.from_step
+        return is_training and self.number_at(position) < self._run.from_step
 
     def _show(self, number: int) -> None:
-        resting = conditions.resting()
-        state.count_step(number - state.step_number)
-        if conditions.resting() != resting:
-            self._on_new_stops()
+        if number != self._run.step:
+            resting = conditions.resting()
+            self._run.step = number
+            if conditions.resting() != resting:
+                self._on_new_stops()

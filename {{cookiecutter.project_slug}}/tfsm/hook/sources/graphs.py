@@ -1,287 +1,223 @@
-"""Steps from graphs. Every call of one comes here, to be recorded, stopped in and checked."""
+"""Steps from graphs. Every call of one comes here, to be logged, stopped in and checked."""
 
 from __future__ import annotations
 
 import sys
-import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
-from ..debugger import failures, missed, values
-from ..protocol import diagnostics, state
-from ..protocol.console import say
-from ..protocol.state import here
-from ..rerun import rerun, roles, safety
-from ..rerun.recorder import Entry, Journal, Recorder
-from ..rerun.rerun import Aside
-from ..rerun.safety import Unrepeatable
-from ..rerun.snapshot import Resource, Snapshot
-from ..rerun.visit import Visit
+from ..data import feeds
+from ..history.batches import Copier
+from ..history.step_log import kept_outputs
+from ..model import places, values
+from ..model.threads import here
+from ..rerun import effects, op_log, roles
+from ..rerun.breakpoint_run import BreakpointRun
+from ..rerun.sandbox import Sandbox
+from ..rerun.snapshot import Resource
 from ..tracing import functions
-from ..tracing.functions import Call
-from . import guard, loops, scaling, taps
-from .counting import Clock, Step
-from .errors import Failure
-from .graph_checks import Checks
-from .guard import Updates
+from ..tracing.calls import Call
+from . import inputs, loops, readings, scaling
 from .inference import Inference
-from .inputs import Takes
-from .watch import Watch
+from .step import Failure, Step, Training, current
+from .steps import Steps
 
 NO_STEP = "this call of a tf.function trains nothing"
 UNLIKE_THE_GRAPH = "an eager run of the step gives other values than its graph"
 
 
-class Graphs:
-    def __init__(self, clock: Clock, updates: Updates, watch: Watch, takes: Takes) -> None:
-        self._clock, self._updates, self._recorder = clock, updates, Recorder()
-        self._watch, self._takes = watch, takes
-        self.checks, self.inference = Checks(updates), Inference(self._watch)
-        self.failure: Failure | None = None
-        # Of each function's first batch.
-        self._rows: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+class _Known:
+    """Of one graph."""
 
-    def run(self, call: Call) -> Any:
-        if not state.job.needs_steps:  # the recorder has stepped aside
-            return call.run_graph()
-        used, written = safety.variables(call)
-        is_free = not (here.muted or here.eager)
+    def __init__(self, call: Call, trainings: Any) -> None:
+        used, written = effects.variables(call)
         # A graph that sets trainable weights is a step too, however it came by the update.
-        trains = call.trace.trains or any(resource.is_weight for resource in written)
-        step = None
-        if is_free and not call.trace.has_run:
-            self._note_first_run(call, used, written, trains)
-        try:
-            if is_free and trains and not here.in_step:
-                step = self._begin(call, used)
-                return self._run_step(step, call, used, written)
-            for resource in written:
-                self.on_write(resource.handle)
-            if is_free and self._wants_eager(call, max(state.step_number, 1)):
-                result = self._run_other(call, used, written)
-            else:
-                result = call.run_graph()
-            if is_free and used:
-                self.inference.after(call, _batch(call), result, written)
-            return result
-        except tf.errors.OpError as error:
-            if is_free and not isinstance(error, tf.errors.OutOfRangeError):
-                self._note_failure(error, call, step)
-            raise
-
-    def on_write(self, handle: Any) -> None:
-        """Ahead of any write to a variable, other than by a step's graph."""
-        taps.on_write(handle)
-        if here.stopped:
-            Snapshot.note_edit(id(handle))
-        if here.aside:
-            here.aside.on_write(handle)
-        else:
-            self._recorder.on_write(id(handle))
-            roles.note_write(handle)
-            if not here.muted:
-                self._takes.flight.on_write(handle)
-
-    def forget_steps(self) -> None:
-        self._recorder.forget()
-
-    def tracing_failed(self, call: Call) -> None:
-        """A breakpoint above the line that failed can still stop."""
-        if not here.eager and (error := sys.exc_info()[1]):
-            self._note_failure(error, call, None)
-        if not here.eager and call.trace.breakpoint():
-            with state.setting(shown=_shown(call, [], "its tracing has failed")):
-                Visit(Aside(call.trace, None)).run(call.run_eagerly)
-
-    def fail_again(self, error: BaseException) -> BaseException | None:
-        """Give a graph's error as raised in the user's code. The variables stay as they are."""
-        if not (self.failure and self.failure.is_behind(error)):
-            return None
-        failure, call, step = self.failure.error, self.failure.call, self.failure.step
-        if not (call and isinstance(failure, tf.errors.OpError)):
-            return None
-        with ExitStack() as stack:
-            try:
-                if step.entry:
-                    stack.enter_context(step.entry.rewound())
-                origin = rerun.fail_again(call)
-            except Unrepeatable as why:
-                say(f"The call that failed cannot be replayed to find its line: {why}.")
-                return None
-        if origin and isinstance(failures.unwrapped(origin), tf.errors.OpError):
-            return origin if failures.user_stack(origin) else None
-        diagnostics.note("Could not follow an error back to the user's code", origin or failure)
-        return None
-
-    def _note_first_run(
-        self, call: Call, used: list[Resource], written: list[Resource], trains: bool
-    ) -> None:
-        call.trace.has_run = True
-        if call.function:
-            self._rows.setdefault(call.function, values.rows(_batch(call)))
-        if trains:
-            weights = [resource for resource in used if resource.is_weight]
-            moved = [resource for resource in written if resource.is_weight]
-            call.trace.training = self._watch.training_of(weights, call.function, moved)
+        self.trains = call.trace.trains or any(resource.is_weight for resource in written)
+        self.weights = [resource for resource in used if resource.is_weight]
+        self.training: Training | None = None
+        if self.trains:
+            key = id(call.function), frozenset(weight.key for weight in self.weights)
+            self.training = trainings.get(key) or Training(self.weights, written)
+            self.training.rows = self.training.rows or values.rows(call.batch)
+            trainings[key] = self.training
         for resource in written:
             roles.touch(resource.handle)
 
-    def _note_failure(self, error: BaseException, call: Call, step: Step | None) -> None:
-        if not step:
-            number = state.step_number + (here.phase == "fit" or call.trace.trains)
-            step = Step(_batch(call), number=number, unknown="the call has failed")
-            self._take_untraced(step, call)
-        rows = self._rows.get(call.function, 0) if call.function else 0
-        self.failure = Failure(error, step, call, rows)
 
-    def _take_untraced(self, step: Step, call: Call) -> None:
-        """A call that fails before its gradient is a step if its line is known to train."""
-        if call.graph is None and not here.in_step and (take := self._takes.of_call(call)):
-            flight, position = take.flight, loops.position(sys._getframe())
-            if here.phase == "fit" or flight.stage_at(take.site) or position.trains:
-                step.take, step.number = take, self._clock.number_at(position)
-                take.undo = Snapshot()  # it has written nothing
-                flight.confirm(take, step.number, 0, [], [], None)
+class Graphs:
+    def __init__(self, steps: Steps, trainings: Any) -> None:
+        """`trainings` holds its values weakly. Each lives as long as its graphs."""
+        self._steps, self._run, self._trainings = steps, steps.run, trainings
+        self.inference = Inference(steps)
+        self.failure: Failure | None = None
 
-    def _begin(self, call: Call, used: list[Resource]) -> Step:
-        position = loops.position(sys._getframe())
-        if self._clock.number_at(position) > self._clock.counted:
-            self._updates.check()
-        step = Step(_batch(call), call, _weights(used), position=position)
-        self._clock.begin(step)
-        self._clock.confirm(step)
+    def run(self, call: Call) -> Any:
+        watching, is_free = self._run.watching, not (here.muted or here.eager)
+        step, shown, take = None, None, call.run_graph
+        if watching.is_on:
+            with watching, op_log.paused():
+                known = call.trace.stash.of(_Known, call, self._trainings) if is_free else None
+                if known and known.training and not here.in_step:
+                    step = self._begin(call, known, known.training)
+                else:
+                    for resource in effects.variables(call)[1]:
+                        self._steps.on_write(resource.handle)
+                if known and functions.wants_eager(self._run, call):
+                    shown, take = self._run_for_stops(call, step, known.weights)
+        try:
+            result = take()
+        except tf.errors.OpError as error:
+            if is_free and watching.is_on and not isinstance(error, tf.errors.OutOfRangeError):
+                with watching:
+                    self._note_failure(error, call, step)
+            raise
+        if watching.is_on and is_free:
+            with watching:
+                self._after(call, result, step, shown)
+        return result
+
+    def tracing_failed(self, call: Call) -> None:
+        """A breakpoint above the line that failed can still stop."""
+        if here.eager or not self._run.watching.is_on:
+            return
+        if error := sys.exc_info()[1]:
+            self._note_failure(error, call, None)
+        if call.trace.breakpoint():
+            with current.set(shown=self._other(call, [], "its tracing has failed")):
+                BreakpointRun(Sandbox(call.trace, effects.of(call))).run(call.run_eagerly)
+
+    def _begin(self, call: Call, known: _Known, training: Training) -> Step:
+        steps, frames = self._steps, [] if here.turn else places.user_frames()
+        position = loops.position(frames)
+        if steps.counter.number_at(position) > steps.counter.counted:
+            steps.events.before_step()
+        copier = steps.copier()
+        step = Step(0, copier.keep_call(call), current.batch, known.weights, position)
+        steps.counter.begin(step)
+        steps.counter.confirm(step)
+        training.begin(step)
+        steps.before_update(step)
+        is_shown = self._run.mode.reruns and functions.wants_eager(self._run, call)
+        self._log(step, call, frames, copier, is_exact=is_shown)
+        training.latest = step
         return step
 
-    def _run_step(
-        self, step: Step, call: Call, used: list[Resource], written: list[Resource]
-    ) -> Any:
-        training, recorder, is_eager = call.trace.training, self._recorder, False
-        with guard.failsafe:
-            step.take = self._takes.of_call(call)
-            if training:
-                self._watch.before_update(training, step)
-            is_eager, journal = self._wants_eager(call, step.number), recorder.journal
-            if is_eager or not journal or recorder.is_due(call, written):
-                self.checks.catch_up(journal)
-                journal = None
-            if not is_eager:
-                self._record(step, call, journal or recorder.begin(), used, written)
-        try:
-            with state.setting(in_step=True, shown=step):
-                if is_eager:
-                    result = self._run_step_eagerly(step, call, used, written)
-                else:
-                    result = call.run_graph()
-                if entry := step.entry:
-                    with guard.failsafe:
-                        entry.finish(result)
-                        if training:
-                            was_eager = bool(is_eager and entry.journal.closed)
-                            self._watch.note(training, step, _reading(step, entry, was_eager))
-                        self.checks.after(entry, result)
-            return result
-        finally:
-            self._clock.end()
-
-    def _record(
-        self,
-        step: Step,
-        call: Call,
-        journal: Journal,
-        used: list[Resource],
-        written: list[Resource],
+    def _log(
+        self, step: Step, call: Call, frames: inputs.Frames, copier: Copier, is_exact: bool
     ) -> None:
-        is_new = journal.last_used is None
-        step.entry = entry = self._recorder.record(journal, call, step.number, step.batch)
-        if take := step.take:
-            entry.take = take
-            if not take.stage and take.undo is None:
-                take.entry = weakref.ref(entry)
-            base = journal.base if is_new and not journal.lost else None
-            owner = call.trace.training
-            take.flight.confirm(take, step.number, entry.size, used, written, base, owner)
-
-    def _run_step_eagerly(
-        self, step: Step, call: Call, used: list[Resource], written: list[Resource]
-    ) -> Any:
-        def record(before: Snapshot) -> None:
-            self._record(step, call, self._recorder.begin(before), used, written)
-
-        if functions.always_eager():
-            record(Snapshot(written))
-            return self._taken_eagerly(call.run_eagerly)
-        visit = Visit(aside := Aside(call.trace, call.graph, written))
-        step.aside = aside
-        try:
-            visit.run(call.run_eagerly)
-        finally:
-            step.aside = None
-        record(aside.before)
-        if visit.is_kept:
-            return self._taken_eagerly(visit.kept_result)
-        result = call.run_graph()
-        visit.conclude(result)
-        for resource in aside.edited:
-            self._recorder.on_write(resource.key)
-        if not visit.is_true:
-            step.loss, step.gradients, step.unknown = None, [], UNLIKE_THE_GRAPH
-        return result
-
-    def _taken_eagerly(self, run: Callable[[], Any]) -> Any:
-        if journal := self._recorder.journal:
-            journal.close("the step before it ran eagerly")
-        return run()
-
-    def _run_other(self, call: Call, used: list[Resource], written: list[Resource]) -> Any:
-        shown = here.shown if here.in_step else _shown(call, _weights(used), NO_STEP)
-        with state.setting(shown=shown):
-            if functions.always_eager():
-                return call.run_eagerly()
-            visit = Visit(Aside(call.trace, call.graph, written))
-            with state.setting(evidence=None):
-                visit.run(call.run_eagerly)
-        if visit.is_kept:
-            return visit.kept_result()
-        result = call.run_graph()
-        visit.conclude(result)
-        return result
+        steps, (used, written) = self._steps, effects.variables(call)
+        if here.phase == "fit":
+            where = steps.where_in_fit()
+            given = {inputs.BATCH: call.batch if current.batch is None else current.batch}
+        else:
+            frames = frames or places.user_frames()
+            where, given = inputs.where_is_call(call, frames), inputs.of_call(call)
+            given = inputs.with_loops(frames, given)
+        given = copier.keep(given)
+        copier.finish()
+        if logged := where and steps.describe(step, where, given, copier.size, used):
+            logged.lacks = self._why_no_batch(call)
+            log = steps.history.add_call(logged, written, steps.is_closed(step), is_exact)
+            if step.training:
+                step.training.log = log
+        else:
+            for resource in written:
+                steps.on_write(resource.handle)
 
     @staticmethod
-    def _wants_eager(call: Call, step: int) -> bool:
-        if not functions.wants_eager(call.graph, step):
-            return False
-        if call.function is None and (place := call.trace.breakpoint()):
-            why = " when the script calls a concrete function. Call the tf.function itself."
-            missed.explain(place, why)
-        return call.can_run_eagerly
+    def _why_no_batch(call: Call) -> str:
+        if call.concrete is None:
+            return ""
+        if current.given and current.given.count_steps:
+            return "steps_per_execution has Keras take several in one call, from this one on"
+        if call.function is None:
+            return "the script calls a concrete function"
+        lasts = effects.of(call).lasts
+        return f"the step {lasts}" if lasts.startswith((effects.PULLS, effects.READS)) else ""
 
+    def _run_for_stops(
+        self, call: Call, step: Step | None, weights: list[Resource]
+    ) -> tuple[BreakpointRun | None, Callable[[], Any]]:
+        """Give that run, if it has been undone, and what makes the real one."""
+        shown = step or (current.shown if here.in_step else self._other(call, weights, NO_STEP))
 
-def _batch(call: Call) -> Any:
-    if here.batch is not None:
-        return here.batch
-    if safety.effects(call.trace, call.graph).lasts.startswith(safety.PULLS):
-        return values.Unknown("the step pulls it from an iterator")
-    return call.batch if call.function else call.inputs
+        def showing(action: Callable[[], Any]) -> Any:
+            with current.set(shown=shown), here.set(in_step=here.in_step or bool(step)):
+                return action()
 
+        if step and step.training and step.training.log:
+            step.training.log.problem = "the step before it ran eagerly"
+        if functions.always_eager(self._run):
+            return None, lambda: showing(call.run_eagerly)
+        sandbox = Sandbox(call.trace, effects.of(call), effects.variables(call)[1])
+        eager = BreakpointRun(sandbox)
+        try:
+            if step:
+                step.sandbox = sandbox
+            showing(lambda: eager.run(call.run_eagerly))
+        finally:
+            if step:
+                step.sandbox = None
+        return (None, eager.kept_result) if eager.is_kept else (eager, call.run_graph)
 
-def _reading(step: Step, entry: Entry, was_eager: bool) -> taps.Reading:
-    if was_eager:
-        return replace(taps.eager.reading, loss=scaling.as_number(step.loss))
-    reading = taps.read(entry.call.trace.taps, entry.journal.written)
-    if reading.loss is None and any(tap.handle is None for tap in entry.call.trace.taps):
-        scalars = (output for output in entry.outputs if not output.ndim)  # for want of a tap
-        reading.loss = next((float(v) for v in scalars if v.dtype.is_floating), None)
-    return reading
+    def _after(
+        self, call: Call, result: Any, step: Step | None, shown: BreakpointRun | None
+    ) -> None:
+        if log := op_log.current.log:
+            function = getattr(call.function, "python_function", None)
+            log.add_call(function, (call.arguments, call.keywords), result)
+        with op_log.paused():
+            if shown:
+                shown.conclude(result)
+                for resource in shown.sandbox.edited:
+                    self._steps.history.on_write(resource.handle)
+                if step and not shown.is_true:
+                    step.loss, step.gradients, step.unknown = None, [], UNLIKE_THE_GRAPH
+            if step:
+                self._finish(step, call, result)
+            elif self._run.mode.examines and effects.variables(call)[0]:
+                self.inference.after(call, result)
 
+    def _finish(self, step: Step, call: Call, result: Any) -> None:
+        if call.wanted is None:  # it has run eagerly
+            step.reading = readings.of_eager_run(scaling.undone(step.loss))
+        else:
+            step.reading = readings.of_graph(call, result)
+        if step.logged and self._run.mode.reruns:
+            step.logged.outputs = kept_outputs(result)
+        step.result, step.has_run = result, True
+        try:
+            self._steps.finish(step)
+        finally:
+            step.result = None
+        if current.given and (count_steps := current.given.count_steps) and here.turn:
+            self._steps.counter.add(count_steps() - 1)
+        self._steps.counter.end()
 
-def _weights(used: list[Resource]) -> list[Any]:
-    return [resource.variable for resource in used if resource.is_weight]
+    def _note_failure(self, error: BaseException, call: Call, step: Step | None) -> None:
+        steps, copier = self._steps, self._steps.copier()
+        if step:
+            step.has_run = True
+        else:
+            number = self._run.step + (here.phase == "fit" or call.trace.trains)
+            step = Step(
+                number, copier.keep_call(call), current.batch, unknown="the call has failed"
+            )
+            frames = places.user_frames()
+            position = loops.position(frames)
+            # A call that fails before its gradient is a step if its line is known to train.
+            is_known = here.turn or steps.sites.at(inputs.where_is_call(call, frames))
+            if call.concrete is None and not here.in_step and (is_known or position.trains):
+                step.number, step.training = steps.counter.number_at(position), Training([])
+                steps.history.wants_snapshot = True
+                self._log(step, call, frames, copier, is_exact=False)
+        trainings = (t for key, t in self._trainings.items() if key[0] == id(call.function))
+        rows = next((training.rows for training in trainings), 0) or self.inference.rows_of(call)
+        self.failure = Failure(error, step, rows, current.given, feeds.current())
 
-
-def _shown(call: Call, weights: list[Any], why: str) -> Step:
-    why = here.shown.unknown if here.shown and here.shown.unknown else why
-    return Step(_batch(call), None, weights, number=state.step_number, unknown=why)
+    def _other(self, call: Call, weights: list[Resource], why: str) -> Step:
+        why = current.shown.unknown if current.shown and current.shown.unknown else why
+        batch = Step(call=call, given_batch=current.batch).batch
+        return Step(self._run.step, None, batch, weights, unknown=why)

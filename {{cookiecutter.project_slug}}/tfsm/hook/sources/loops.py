@@ -6,27 +6,25 @@ import ast
 import functools
 import inspect
 import linecache
-import operator
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
-from typing import Any, Union
+from typing import Any, NamedTuple, Union
 
-from ..debugger import places
-from ..protocol import diagnostics, state
+from ..model import places, user_code
+from ..model.threads import here
+from ..protocol import diagnostics
 
 Loop = Union[ast.For, ast.While]
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 UPDATES = {"apply_gradients", "apply", "minimize", "assign_sub", "assign_add"}
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     """Of a tape or a call."""
 
     loop: object = None
     trains: bool = False  # the loop's source shows that it does
-    items: tuple[object, ...] = ()  # the values of the loop's variables
+    items: tuple[int, ...] = ()  # the ids of the values of the loop's variables
     path: tuple[int, ...] = ()  # the offsets of the calls, from the loop's frame inwards
     inner_loop: object = None  # such as a critic's, which is part of one iteration
 
@@ -34,29 +32,38 @@ class Position:
         """Are both in one iteration?"""
         if self.loop is None or self.loop != earlier.loop:
             return False
-        if not all(map(operator.is_, self.items, earlier.items)):
+        if self.items != earlier.items:
             return False
         repeats = self.inner_loop is not None and self.inner_loop == earlier.inner_loop
         return repeats or self.path > earlier.path
 
 
-def position(start: FrameType | None) -> Position:
-    if turn := state.here.turn:
+class Changing(NamedTuple):
+    """What may differ at each pass of a line."""
+
+    names: list[str]
+    targets: list[str]  # of its innermost loop
+    attributes: list[list[str]]  # each as a name and what follows it
+
+
+def position(frames: list[FrameType]) -> Position:
+    """Of the user's frames, innermost first."""
+    if turn := here.turn:
         return Position(turn, inner_loop=turn)
-    frames = [f for f in places.outward(start) if state.is_users(f.f_code.co_filename)]
-    loops = [(depth, loop) for depth, frame in enumerate(frames) for loop in _loops_around(frame)]
+    loops = [
+        (n, loop) for n, f in enumerate(frames) for loop in _loops_around(f.f_code, f.f_lineno)
+    ]
     if not loops:
         return Position()
     (depth, loop), inner = loops[0], None
     if len(loops) > 1 and _is_a_part(loop, frames[depth], loops[1][1], frames[loops[1][0]]):
         (depth, loop), inner = loops[1], loop
     frame = frames[depth]
-    names = frame.f_locals
     return Position(
         (id(frame), loop),
         bool(_trainers(loop, frame)),
-        tuple(names.get(name) for name in _variables(loop)),
-        tuple(caller.f_lasti for caller in reversed(frames[: depth + 1])),
+        tuple(map(id, places.read_locals(frame, _variables(loop)).values())),
+        tuple([caller.f_lasti for caller in frames[depth::-1]]),
         inner,
     )
 
@@ -75,13 +82,16 @@ def follows(earlier: Position, error: BaseException) -> bool:
 
 
 @functools.cache
-def changing(code: CodeType, line: int) -> tuple[list[str], list[str]]:
-    """The names that may differ at each pass of a line, and those of its innermost loop."""
+def changing(code: CodeType, line: int) -> Changing:
     around = _enclosing(code.co_filename, line)
     found = [node for node in around if isinstance(node, (ast.For, ast.While))]
     given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     targets = _stored(found[0].target) if found and isinstance(found[0], ast.For) else ()
-    return sorted({*given, *(_stored(found[-1]) if found else ())}), sorted(targets)
+    nodes = (node for node in (ast.walk(found[-1]) if found else ()) if type(node) is ast.Attribute)
+    paths = {ast.unparse(node) for node in nodes if type(node.ctx) is ast.Store}
+    attributes = [path.split(".") for path in sorted(paths) if path.replace(".", "").isidentifier()]
+    names = {*given, *(_stored(found[-1]) if found else ()), *(path[0] for path in attributes)}
+    return Changing(sorted(names), sorted(targets), attributes)
 
 
 def read_in_block(frame: FrameType) -> set[str] | None:
@@ -102,9 +112,10 @@ def _read_in_block(file: str, line: int) -> set[str] | None:
     return {word for word, name in first_uses.items() if isinstance(name.ctx, ast.Load)}
 
 
-def _loops_around(frame: FrameType) -> list[Loop]:
-    nodes = _enclosing(frame.f_code.co_filename, frame.f_lineno or 0)
-    is_inline = frame.f_code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>", "<lambda>")
+@functools.cache
+def _loops_around(code: CodeType, line: int | None) -> list[Loop]:
+    nodes = _enclosing(code.co_filename, line or 0)
+    is_inline = code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>", "<lambda>")
     return [] if is_inline else [node for node in nodes if isinstance(node, (ast.For, ast.While))]
 
 
@@ -147,7 +158,7 @@ def _words(code: CodeType, frame: FrameType, depth: int) -> set[str]:
 
 
 def _code_named(word: str, frame: FrameType) -> CodeType | None:
-    names = frame.f_locals
+    names = places.read_locals(frame, [word, "self"])
     thing = names.get(word, frame.f_globals.get(word))
     return _code_of(getattr(type(names.get("self")), word, None) if thing is None else thing)
 
@@ -157,13 +168,13 @@ def _value(node: ast.AST, frame: FrameType) -> object:
     if isinstance(node, ast.Attribute):
         return inspect.getattr_static(_value(node.value, frame), node.attr, None)
     word = getattr(node, "id", "")
-    return frame.f_locals.get(word, frame.f_globals.get(word))
+    return places.read_locals(frame, [word]).get(word, frame.f_globals.get(word))
 
 
 def _code_of(thing: object) -> CodeType | None:
     inner = getattr(thing, "__dict__", {}).get("__wrapped__", thing)  # as of a tf.function
     code = inner.__code__ if type(inner) is FunctionType else None
-    return code if code and state.is_users(code.co_filename) else None
+    return code if code and user_code.is_users(code.co_filename) else None
 
 
 def _outside_loops(node: ast.AST) -> Iterator[ast.AST]:

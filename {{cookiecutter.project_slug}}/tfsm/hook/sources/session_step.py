@@ -13,10 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..adapters import tf_private
-from ..checks.facts import Facts
-from ..debugger import places, values
-from ..protocol import state
-from ..rerun.evidence import WRITES, Evidence, Op
+from ..model import places, values
+from ..rerun.op_log import WRITES, Op, OpLog
 
 INPUTS = ("Placeholder", "IteratorGetNext")
 VARIABLES = ("VariableV2", "VarHandleOp")
@@ -46,33 +44,33 @@ class SessionStep:
         ) and all(op.type.startswith(ON_VARIABLES) for op in self._ops if op.op_def.is_stateful)
         self._losses = losses(self._ops, asked)
         self.found: dict[int, Any] = {}  # values, by the id of their tensor or variable
+        self.stack_of: StackOf = lambda _: []
 
-    def take(self, fetches: Any, shown: set[Any]) -> Any:
-        """Run it, and find the values of `shown`."""
-        self._fetches, self._before = fetches, self._read()
-        if not self._can_repeat:
-            return self._fetch(shown | (tensors(self._ops) if state.guarding else set()))
-        if shown:
-            self._fetch(shown)
+    def prepare(self, fetches: Any, shown: set[Any], is_checked: bool) -> None:
+        self._fetches, self._shown, self._before = fetches, shown, self._read()
+        if is_checked and not self._can_repeat:
+            self._shown = shown | tensors(self._ops)
+
+    def take(self) -> Any:
+        """Run it, and find the values that are to be shown."""
+        if self._can_repeat and self._shown:
+            self._fetch(self._shown)
             self._write(self._before)
-        return self._fetch(set())
+        return self._fetch(set() if self._can_repeat else self._shown)
 
-    def facts(self, stack_of: StackOf) -> Facts:
-        after = self._read()
-        damaged = [
-            (value, variable)
-            for value, variable in zip(after, self._variables)
-            if variable.trainable and values.flaw(value)
+    def damaged(self) -> values.Pairs:
+        pairs = zip(self._read(), self._variables)
+        return [
+            (value, weight) for value, weight in pairs if weight.trainable and values.flaw(value)
         ]
 
-        def examine() -> Evidence:
-            if self._can_repeat:
-                self._write(self._before)
-                self._fetch(tensors(self._ops))
-                self._write(after)
-            return as_evidence(self._ops, self.found, self._losses, damaged, stack_of)
-
-        return Facts(examine, self.losses(), damaged=damaged)
+    def examine(self) -> OpLog:
+        damaged, after = self.damaged(), self._read()
+        if self._can_repeat:
+            self._write(self._before)
+            self._fetch(tensors(self._ops))
+            self._write(after)
+        return as_op_log(self._ops, self.found, self._losses, damaged, self.stack_of)
 
     def losses(self) -> list[Any]:
         return [self.found[id(loss)] for loss in self._losses]
@@ -119,28 +117,28 @@ def losses(ops: set[Any], asked: list[Any]) -> list[Any]:
     return [t for t in scalars if _behind(t.op, ("Identity",)) in differentiated]
 
 
-def as_evidence(
+def as_op_log(
     ops: set[Any],
     found: dict[int, Any],
     losses: list[Any],
     damaged: values.Pairs,
     stack_of: StackOf,
-) -> Evidence:
+) -> OpLog:
     def known(tensors: Any) -> list[Any]:
         return [found[id(tensor)] for tensor in tensors if id(tensor) in found]
 
     inputs = sorted((op for op in ops if op.type in INPUTS), key=lambda op: op.name)
-    evidence = Evidence([value for op in inputs for value in known(op.outputs)])
-    evidence.losses = evidence.outputs = known(losses)
-    evidence.damaged, evidence.stack = damaged, places.current()
+    log = OpLog([value for op in inputs for value in known(op.outputs)])
+    log.losses = log.outputs = known(losses)
+    log.damaged, log.stack = damaged, places.current()
     recorded = {op: Op(op.type, known(op.inputs), known(op.outputs), stack_of(op)) for op in ops}
     for op, record in recorded.items():
         if forward := tf_private.forward_op(op):  # which need not have run itself
             record.forward, record.in_gradient = Op(forward.type, [], [], stack_of(forward)), True
-        evidence.add(record)
+        log.add(record)
         if "Apply" in op.type:
-            evidence.gradients += [(value, None) for value in record.inputs[::-1]]
-    return evidence
+            log.gradients += [(value, None) for value in record.inputs[::-1]]
+    return log
 
 
 def _behind(op: Any, kinds: tuple[str, ...]) -> Any:

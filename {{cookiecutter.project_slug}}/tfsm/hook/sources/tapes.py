@@ -1,12 +1,13 @@
-"""Steps from GradientTape blocks. An eager one cannot run again, so its ops are recorded."""
+"""Steps from GradientTape blocks. An eager one cannot run again, so its ops are logged."""
 
 from __future__ import annotations
 
 import functools
 import sys
 import threading
+import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -14,24 +15,16 @@ import numpy as np
 import tensorflow as tf
 
 from ..adapters import patches, pausing, tf_private
-from ..checks.facts import Facts
 from ..data import feeds
-from ..debugger import places, values
-from ..protocol import state
-from ..protocol.state import here
-from ..rerun import snapshot
-from ..rerun.evidence import Evidence, Taken
-from ..rerun.recorder import CHEAP
-from ..rerun.rerun import Glance
-from ..rerun.snapshot import Snapshot
+from ..history.sites import Inputs, Where
+from ..model import places, user_code, values
+from ..model.threads import here
+from ..rerun import op_log, snapshot
+from ..rerun.op_log import OpLog, Taken
 from ..tracing import traces
-from . import guard, inputs, loops, scaling, taps
-from .counting import Clock, Step
-from .errors import Failure
-from .training import Training
-from .watch import Watch
-
-TRAINED_IN_TURN = 4  # sets of weights that are remembered, as for a GAN
+from . import inputs, loops, readings, scaling
+from .step import Failure, Step, Training, current
+from .steps import Steps
 
 
 class _Block(threading.local):
@@ -41,227 +34,211 @@ class _Block(threading.local):
         self.open: list[Any] = []  # tapes, outermost first
         self.usable: list[int] = []  # the ids of those that can still give a gradient
         self.step: Step | None = None
-        self.has_trained = self.is_saved = False
-        self.evidence: Evidence | None = None
-        self.recording = ExitStack()
-        self.read: Snapshot | None = None  # weights that have not been written since
-        self.raised: BaseException | None = None  # inside it
-        self.earlier: dict[str, Any] = {}  # the inputs of the take before
-        self.feed: tuple[Any, ...] = ()  # what was being read then
+        self.has_trained = False
+        self.where: Where | None = None
+        self.inputs: Inputs = {}
+        self.size = 0  # of those
+        self.lacks = ""
+        self.logging = ExitStack()
+        self.failure: Failure | None = None  # inside it
 
 
 class Tapes:
-    def __init__(
-        self, clock: Clock, updates: guard.Updates, watch: Watch, takes: inputs.Takes
-    ) -> None:
-        self._clock, self._updates, self._block = clock, updates, _Block()
-        self._watch, self._takes = watch, takes
-        self._before: Callable[[], None] | None = None
-        self._trainings: dict[tuple[int, ...], Training] = {}  # the latest is last
-
-    def install(self, before: Callable[[], None] | None) -> None:
+    def __init__(self, steps: Steps, trainings: Any, before: Callable[[], None] | None) -> None:
         """`before` may change the locals that a block is about to read."""
-        self._before = before
+        self._steps, self._run, self._before, self._block = steps, steps.run, before, _Block()
+        self._all_trainings = trainings
+        self._trainings: dict[tuple[int, ...], Training] = {}  # by the ids of their weights
+
+    def install(self) -> None:
         for name, wrapper in {"__enter__": self._enter, "__exit__": self._exit}.items():
             patches.wrap(tf.GradientTape, name, functools.partial(pausing.call_untraced, wrapper))
         patches.wrap(tf.GradientTape, "gradient", self._gradient)
 
+    def failure(self, error: BaseException) -> Failure | None:
+        """If the error came from the loop that trains."""
+        step, failure = self._block.step, self._block.failure
+        if failure and failure.error is error:
+            return failure
+        return Failure(error, step) if step and loops.follows(step.position, error) else None
+
     def _enter(self, original: Any, tape: Any) -> Any:
-        block = self._block
+        block, watching = self._block, self._run.watching
         is_free = not (here.muted or here.eager or here.in_pipeline) and tf.executing_eagerly()
-        if is_free and (block.open or not here.in_step) and state.job.needs_steps:
-            frames = places.outward(sys._getframe())
-            caller = next(frame for frame in frames if not state.is_ours(frame.f_code.co_filename))
-            if not traces.is_machinery(caller.f_code.co_filename):
-                if not block.open:
-                    with guard.failsafe:
+        if is_free and (block.open or not here.in_step) and watching.is_on:
+            with watching:
+                frames = places.outward(sys._getframe())
+                caller = next(f for f in frames if not user_code.is_ours(f.f_code.co_filename))
+                if not traces.is_machinery(caller.f_code.co_filename):
+                    if not block.open:
                         self._begin(caller)
-                block.open.append(tape)
-                block.usable.append(id(tape))
+                    block.open.append(tape)
+                    block.usable.append(id(tape))
         return original(tape)
 
     def _begin(self, caller: FrameType) -> None:
         if self._before:
             self._before()
-        block, position = self._block, loops.position(caller)
-        if self._clock.number_at(position) > self._clock.counted:
-            block.read = self._updates.check()
-            self._takes.flight.end_step()
-        known = block.step.variables if block.step else []
-        take = None if here.turn and here.phase != "fit" else self._takes.of_tape(caller)
-        if (batch := here.batch) is None:
-            batch = take.inputs if take and state.is_for_the_record else _arrays(caller)
-        block.earlier = block.step.take.inputs if block.step and block.step.take else {}
-        block.step, block.usable = Step(batch, position=position, take=take), []
-        block.has_trained = block.is_saved = False
-        self._clock.begin(block.step)
-        block.step.variables = block.step.variables or known  # until its gradient shows them
-        self.record(batch)
-        block.step.evidence = block.evidence
+        block, steps, mode = self._block, self._steps, self._run.mode
+        frames = places.user_frames(caller)
+        position = loops.position(frames)
+        if steps.counter.number_at(position) > steps.counter.counted:
+            steps.events.before_step()
+        is_users = bool(frames) and frames[0] is caller
+        if here.phase == "fit":
+            block.where, given = steps.where_in_fit(), {inputs.BATCH: current.batch}
+        else:  # a replica's thread has none of the loop's frames
+            block.where = None if here.turn else inputs.where_is_tape(frames)
+            given = inputs.with_loops(frames, inputs.of_block(caller) if is_users else {})
+        block.lacks = "a library holds its tape" * (not is_users and here.phase != "fit")
+        block.inputs = (copier := steps.copier()).keep(given)
+        block.size = copier.size
+        copier.finish()
+        batch = current.batch
+        if batch is None or not mode.reruns:
+            batch = _arrays(caller) if mode.reruns else block.inputs
+        known = block.step.weights if block.step else []
+        block.step = step = Step(given_batch=batch, position=position)
+        block.usable, block.has_trained, block.failure = [], False, None
+        steps.counter.begin(step)
+        step.weights = step.weights or known  # until its gradient shows them
+        steps.history.begin_tape()
+        has_ops = mode.examines and self._run.is_checking
+        if has_ops or mode.debugger:  # for tfsm.layers
+            step.op_log = OpLog(batch, has_ops=has_ops)
+            block.logging.enter_context(step.op_log.recording())
         here.in_step = True
-
-    @property
-    def evidence(self) -> Evidence | None:
-        return self._block.evidence
-
-    def failure(self, error: BaseException) -> Failure | None:
-        """If the error came from the loop that trains."""
-        step = self._block.step
-        if not step or not (self._block.raised is error or loops.follows(step.position, error)):
-            return None
-        rows = next((training.rows for training in reversed(self._trainings.values())), 0)
-        return Failure(
-            error, step, None, rows if self._block.raised is error else 0, *self._block.feed
-        )
-
-    def record(self, batch: Any) -> None:
-        block = self._block
-        is_shown = state.job.debugger  # for tfsm.layers
-        has_ops = state.guarding and not state.job.only_records
-        block.evidence = Evidence(batch) if has_ops else Glance(batch) if is_shown else None
-        if block.evidence:
-            block.recording.enter_context(block.evidence.recording())
-
-    def on_write(self, handle: Any) -> None:
-        if (read := self._block.read) and id(handle) in read:
-            self._block.read = None
-
-    def pause(self) -> None:
-        self._block.recording.close()
-
-    def resumed(self) -> AbstractContextManager[None]:
-        """For the gradient, which is usually taken after the block."""
-        evidence = None if here.evidence else self._block.evidence
-        return evidence.recording() if evidence else nullcontext()
 
     def _exit(self, original: Any, tape: Any, *details: Any) -> Any:
         block = self._block
         if tape in block.open:
             block.open.remove(tape)
-            if details[1]:
-                block.raised, block.feed = details[1], (here.given, feeds.current())
-                if (step := block.step) and (take := step.take) and not block.open:
-                    with guard.failsafe:
-                        take.flight.confirm(take, step.number, 0, [], [], None)
             if not block.open:
                 here.in_step = False
-                self.pause()
-                self._clock.end()
+                block.logging.close()
+                with self._run.watching:
+                    if isinstance(details[1], Exception) and block.step:
+                        self._note_failure(details[1], block.step)
+                    self._steps.counter.end()
         return original(tape, *details)
+
+    def _note_failure(self, error: BaseException, step: Step) -> None:
+        rows = next((training.rows for training in reversed(self._trainings.values())), 0)
+        self._block.failure = Failure(error, step, rows, current.given, feeds.current())
+        if not self._block.has_trained:
+            step.training = Training([])
+            self._log(step, step.training, is_exact=True)
 
     def _gradient(
         self, original: Any, tape: Any, target: Any, sources: Any, *rest: Any, **named: Any
     ) -> Any:
-        watched = [values.unwrap(source) for source in tf.nest.flatten(sources)]
-        trains = any(isinstance(source, tf.Variable) for source in watched)
-        if here.trace:
-            here.trace.gradients += trains
-            if trains and isinstance(target, tf.Tensor) and not tf.executing_eagerly():
-                taps.put("loss", scaling.undone(target))
-        block = self._block
-        in_loop = id(tape) in block.usable and not here.muted and tf.executing_eagerly()
+        block, is_eager = self._block, tf.executing_eagerly()
+        in_loop = is_eager and id(tape) in block.usable and not here.muted
+        step = block.step if in_loop else current.shown if here.eager and not here.muted else None
+        log = op_log.current.log or (step.op_log if step and in_loop else None)
+        if not (log and is_eager and log.has_ops and log.until is op_log.Until.END):
+            logging = op_log.paused()
+        else:  # the gradient is usually taken after the block
+            logging = nullcontext() if op_log.current.log else log.recording()
+        with logging:
+            gradients = original(tape, target, sources, *rest, **named)
+        if self._run.watching.is_on:
+            with self._run.watching, op_log.paused():
+                taken = tape, target, sources, gradients
+                pausing.call_untraced(self._after_gradient, *taken, log, step, in_loop)
+        return gradients
+
+    def _after_gradient(
+        self,
+        tape: Any,
+        target: Any,
+        sources: Any,
+        gradients: Any,
+        log: OpLog | None,
+        step: Step | None,
+        in_loop: bool,
+    ) -> None:
+        block, watched = self._block, map(values.unwrap, tf.nest.flatten(sources))
+        asked = zip(tf.nest.flatten(gradients), watched)
+        every = [pair for pair in asked if isinstance(pair[1], tf.Variable)]
         if in_loop and not tf_private.is_persistent(tape):
             block.usable.remove(id(tape))
-        if in_loop and not (trains or block.open or block.has_trained):
-            self._clock.dismiss()
-        if not (trains and tf.executing_eagerly()):
-            return original(tape, target, sources, *rest, **named)
-
-        with self.resumed() if in_loop else nullcontext():
-            evidence = here.evidence
-            with state.setting(
-                evidence=evidence if evidence and evidence.has_gradient_ops else None
-            ):
-                gradients = original(tape, target, sources, *rest, **named)
-            asked = zip(tf.nest.flatten(gradients), watched)
-            every = [pair for pair in asked if isinstance(pair[1], tf.Variable)]
-            pairs = [pair for pair in every if pair[0] is not None]
-            scaling.pass_on(target, (gradient for gradient, _ in pairs))
-            if evidence:
-                targets, seen = tf.nest.flatten(target), list(tape.watched_variables())
-                evidence.add_taken(Taken(targets, every, seen, places.current()))
-        step = block.step if in_loop else here.shown if here.eager and not here.muted else None
+        if in_loop and not (every or block.open or block.has_trained):
+            self._steps.counter.dismiss()
+            self._steps.history.drop_tape()
+        if every and (trace := traces.current.trace):
+            trace.gradients += 1
+            readings.note_loss(trace, scaling.undone(target))
+        if not (every and tf.executing_eagerly()):
+            return
+        pairs = [pair for pair in every if pair[0] is not None]
+        scaling.pass_on(target, (gradient for gradient, _ in pairs))
+        targets = tf.nest.flatten(target)
         if step:
             step.loss, step.gradients = target, [*step.gradients, *pairs]
             step.differentiated += 1
+        if log:
+            log.add_taken(Taken(targets, every, list(tape.watched_variables()), places.current()))
         if step and in_loop:
-            step.variables = list({id(v): v for _, v in step.gradients}.values())
-            if not block.has_trained:
-                block.has_trained = True
-                self._clock.confirm(step)
-            with state.setting(evidence=None, shown=step), guard.failsafe:
-                pausing.call_untraced(self._watch_step, step, [variable for _, variable in every])
-                self._check_step(step, tf.nest.flatten(target), pairs)
-        return gradients
+            self._train(step, targets, every)
 
-    def _watch_step(self, step: Step, variables: list[Any]) -> None:
-        key = tuple(map(id, variables))  # a training holds its variables, so the ids stay theirs
-        training = self._trainings.pop(key, None) or self._watch.training_of(
-            snapshot.resources(variables)
+    def _train(self, step: Step, targets: list[Any], every: values.Pairs) -> None:
+        block, steps = self._block, self._steps
+        training = self._training_of([variable for _, variable in every])
+        weights = (
+            step.weights if step.differentiated > 1 or len(step.gradients) > len(every) else []
         )
-        self._trainings[key] = training
-        if len(self._trainings) > TRAINED_IN_TURN:
-            del self._trainings[next(iter(self._trainings))]
-        if take := step.take:
-            size = inputs.size_of(take.inputs, self._block.earlier)
-            take.flight.confirm(take, step.number, size, training.weights, [], None, training)
-        training.rows = training.rows or values.rows(step.batch)
-        loss = scaling.as_number(step.loss)
-        so_far = taps.eager.reading
-        reading = taps.Reading(loss, so_far.rate, so_far.scale, so_far.optimizer)
-        so_far.scale = None
+        step.weights = list({r.key: r for r in (*weights, *training.weights)}.values())
+        step.reading = reading = readings.of_eager_run(scaling.undone(step.loss))
+        reading.flaw = reading.flaw or next(filter(None, map(values.flaw, targets[1:])), "")
         if not training.age:  # the rate so far is another training's
-            reading.rate = None
-        self._watch.note(training, step, reading)
-        self._watch.before_update(training, step)
+            reading.rate, training.rows = None, values.rows(step.batch)
+        gradients = [gradient for gradient, _ in every if gradient is not None]
+        step.has_flawed_gradient = self._run.is_checking and values.any_flaw(gradients)
+        is_flawed = bool(reading.flaw) or step.has_flawed_gradient
+        if is_flawed and not step.op_log:
+            step.op_log = OpLog(step.batch, has_ops=False)
+            step.op_log.add_taken(Taken(targets, every, [], places.lines()))
+        training.begin(step)
+        if not block.has_trained:
+            block.has_trained = True
+            steps.counter.confirm(step)
+            self._log(step, training, is_flawed)
+        training.log = steps.history.log
+        with current.set(shown=step):
+            steps.finish(step)
+            steps.before_update(step)
+        training.latest = step
+        if not self._run.mode.reruns:  # plain Python would free them with the script's own names
+            step.loss, step.gradients = None, []
 
-    def _check_step(self, step: Step, losses: list[Any], gradients: values.Pairs) -> None:
-        is_recorded = state.guarding and state.job.record
-        is_flawed = is_recorded and values.any_flaw([*losses, *[pair[0] for pair in gradients]])
-        if step.take and not is_flawed:
-            step.take.flight.pass_over(step.take)
-        if state.job.only_records:  # it has no ops to show, and no use for a sound step
-            if not is_flawed:
-                return
-            losses = [loss for loss in losses if not scaling.has_overflowed(loss)]
-            self._block.evidence = evidence = Evidence(step.batch)
-            evidence.add_gradients(losses, gradients)
-        self.check(losses, gradients)
+    def _log(self, step: Step, training: Training, is_exact: bool) -> None:
+        block, steps = self._block, self._steps
+        given = block.inputs, block.size, training.weights
+        if logged := block.where and steps.describe(step, block.where, *given):
+            logged.lacks = block.lacks
+            training.log = steps.history.add_tape(logged, is_exact)
+        steps.history.drop_tape()
 
-    def check(self, losses: list[Any], gradients: values.Pairs) -> None:
-        block = self._block
-        read, block.read = block.read, None
-        if not (state.guarding and (evidence := block.evidence)):
-            return
-        with state.setting(evidence=None):
-            evidence.step, evidence.outputs = state.step_number, losses
-            if has_flawed_loss := any(map(values.flaw, losses)):
-                self._updates.check(forget=False)  # an earlier tape of this step may be to blame
-                if finding := guard.judge(Facts(lambda: evidence, outputs=losses)):
-                    self._updates.report(finding, evidence.step, None)
-            weights = snapshot.resources(variable for _, variable in gradients)
-            # A flawed gradient is no harm yet: loss scaling makes them, and skips the update.
-            block.is_saved |= (
-                has_flawed_loss
-                or snapshot.size_of(weights) <= CHEAP
-                or any(values.flaw(gradient) for gradient, _ in gradients)
-            )
-            if block.is_saved:
-                (before := read or Snapshot()).add(weights)
-                self._updates.expect(evidence, weights, before, block.step)
-                return
-            dense = (v for gradient, v in gradients if not isinstance(gradient, tf.IndexedSlices))
-            self._updates.expect(evidence, snapshot.resources(dense), Snapshot(), block.step)
-            if not (block.usable or self._watch.is_waiting):
-                evidence.forget_ops()
+    def _training_of(self, variables: list[Any]) -> Training:
+        key = tuple(map(id, variables))
+        if not (training := self._trainings.get(key)):
+            training = self._trainings[key] = Training(snapshot.resources(variables))
+            self._all_trainings[None, key] = training
+            for variable in variables:
+                weakref.finalize(variable, self._release, key).atexit = False
+        return training
+
+    def _release(self, key: tuple[int, ...]) -> None:
+        if training := self._trainings.pop(key, None):
+            training.release()
 
 
 def _arrays(frame: FrameType) -> dict[str, Any]:
     """An eager loop's batch is among the locals that the tape's block reads."""
-    names = frame.f_locals
-    arrays = {name: v for name, v in names.items() if _holds_arrays(v)}
-    read = loops.read_in_block(frame)
-    return {name: v for name, v in arrays.items() if name in (read or ())} or arrays
+    names = places.read_locals(frame, loops.read_in_block(frame) or ())
+    found = {name: v for name, v in names.items() if _holds_arrays(v)}
+    return found or {name: v for name, v in frame.f_locals.items() if _holds_arrays(v)}
 
 
 def _holds_arrays(value: Any) -> bool:

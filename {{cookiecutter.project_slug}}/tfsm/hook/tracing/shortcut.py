@@ -1,6 +1,6 @@
-"""In fit(), pass over TensorFlow's search for the graph while the batches stay alike.
+"""Pass over TensorFlow's search for a function's graph while the arguments stay alike.
 
-That search takes longer than all that the recorder does in a step, and so pays for it.
+That search takes longer than all that watching adds to a step, and so pays for it.
 """
 
 from __future__ import annotations
@@ -8,34 +8,45 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-import tensorflow as tf
+from typing import Any
 
 from ..adapters import tf_private
+from .calls import Call
 
-if TYPE_CHECKING:
-    from .functions import Call
+CALM_CALLS = 10  # TensorFlow warns of retracing by the share of its latest ten calls that traced
+MOST_SIGNATURES = 32
 
 
-class Shortcut:
-    """For one call of fit(), whose batches all have one structure."""
-
+class _Known:
     def __init__(self) -> None:
-        self._signature: object = None
-        self._concrete: Callable[[], Any] = lambda: None
-        self._is_settled = False  # a function's second call may choose another graph than its first
+        self.calls = 0
+        self.graphs: dict[object, Callable[[], Any]] = {}
 
-    def run(self, call: Call, search: Any) -> Any:
-        """`search` is TensorFlow's own way to make the call."""
-        flat = tf.nest.flatten((call.arguments, call.keywords))
-        signature = id(call.function), tf_private.signature(flat)
-        if self._is_settled and signature == self._signature and (concrete := self._concrete()):
-            return tf_private.execute(concrete, flat)
-        result = search(call.function, *call.arguments, **call.keywords)
-        concrete, inputs = call.concrete, call.inputs
-        is_plain = len(inputs) == len(flat) and all(map(operator.is_, inputs, flat))
-        self._is_settled = is_plain and concrete is self._concrete()
-        self._signature = signature
-        self._concrete = weakref.ref(concrete) if concrete else lambda: None
-        return result
+
+_known: weakref.WeakKeyDictionary[Any, _Known] = weakref.WeakKeyDictionary()
+
+
+def forget_all() -> None:
+    """A new trace may fit some arguments better."""
+    _known.clear()
+
+
+def run(call: Call, search: Any) -> Any:
+    """`search` is TensorFlow's own way to make the call."""
+    flat: list[Any] = []
+    try:
+        signature = tf_private.signature(call.arguments, flat)
+    except TypeError:
+        signature = None
+    if not (flat and signature) or call.keywords:
+        return search(call.function, *call.arguments, **call.keywords)
+    known = _known.get(call.function) or _known.setdefault(call.function, _Known())
+    if (reference := known.graphs.get(signature)) and (concrete := reference()):
+        return tf_private.execute(concrete, flat)
+    result = search(call.function, *call.arguments)
+    known.calls += 1
+    if known.calls > CALM_CALLS and len(known.graphs) < MOST_SIGNATURES and call.concrete:
+        given = call.inputs[: len(call.inputs) - len(call.concrete.captured_inputs)]
+        if len(given) == len(flat) and all(map(operator.is_, given, flat)):
+            known.graphs[signature] = weakref.ref(call.concrete)
+    return result

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import dis
 import functools
-import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
 from ..adapters import pausing, tf_private
-from ..debugger import missed, places
-from ..protocol import state
-
-if TYPE_CHECKING:
-    from ..rerun.safety import Effects
-    from ..sources.taps import Tap
-    from ..sources.training import Training
+from ..adapters.graph_copy import Pull, Wanted
+from ..debugger import missed
+from ..model import places, user_code
+from ..model.stash import Stash
+from ..model.threads import ThreadState
 
 RUN_ONCE = {"__init__", "build"}
 RUN_EACH_TIME = {"call", "__call__", "compute_output_spec", "func_graph_from_py_func"}
@@ -43,11 +40,11 @@ class Trace:
         self.layers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         # Makes an edit of those values count, and gives the words that say how.
         self.on_edit: Callable[[], str] | None = None
-        self.effects: Effects | None = None
-        self.keeps: object = None  # the record of its latest step
-        self.taps: list[Tap] = []
-        self.training: Training | None = None
-        self.has_run = False
+        self.wanted: list[Wanted] = []  # further outputs, such as its loss
+        self.pulls = 0  # how often it takes a batch from an iterator
+        self.pull: Pull | None = None  # the latest, if that iterator is one of its arguments
+        self.notes: dict[str, Any] = {}  # for those who watch it being traced
+        self.stash = Stash()
 
     @property
     def is_users(self) -> bool:
@@ -74,36 +71,30 @@ class Trace:
         lines = {line for _, line in dis.findlinestarts(code) if line}
         # A breakpoint on the `def` line belongs to the code that defines the function.
         lines = lines - {code.co_firstlineno} or lines
-        self.lines.setdefault(state.canonical(code.co_filename), set()).update(lines)
-        if state.is_users(code.co_filename):
+        self.lines.setdefault(user_code.canonical(code.co_filename), set()).update(lines)
+        if user_code.is_users(code.co_filename):
             self.codes[code] = names or {}
         for constant in code.co_consts if nested else ():
             if isinstance(constant, CodeType):
                 self.add_code(constant, nested, names)
 
     def include(self, other: Trace) -> None:
+        """Of a function that is called in it. Each call takes its own batch."""
+        self.pulls += other.pulls
+        if any(graph is known for graph in other.graphs[-1:] for known in self.graphs):
+            return
         self._add_lines(other)
         self.has_gaps |= other.has_gaps
         self.gradients += other.gradients
         self.graphs += other.graphs
-        self.taps += other.taps
+        self.notes.update(other.notes)
         self.codes.update(other.codes)
         self._held.update(other._held)
         self.layers.update(other.layers)
 
-    def tapped(self) -> dict[str, Any]:
-        """Further logs for Keras's function. To fetch them with an op would slow a short step."""
-        graph = tf.compat.v1.get_default_graph()
-        return {tap.key: tap.tensor for tap in self.taps if tap.tensor.graph is graph}
-
-    def untapped(self, result: Any) -> Any:
-        for tap in self.taps if type(result) is dict else ():
-            tap.logged = result.pop(tap.key, None)
-        return result
-
     def breakpoint(self) -> str:
         """The place of a breakpoint in this trace, if there is one or may be one."""
-        anywhere = set(map(state.canonical, self._files_in_gaps()))
+        anywhere = set(map(user_code.canonical, self._files_in_gaps()))
         for file, line, place in missed.each_breakpoint():
             if line in self.lines.get(file, ()) or file in anywhere:
                 return place
@@ -129,21 +120,29 @@ class Trace:
             self.lines.setdefault(file, set()).update(lines)
 
 
+class _Current(ThreadState):
+    trace: Trace | None = None  # that is being made
+    arguments: Sequence[Any] = ()  # of its function
+    call: Any = None  # the Call of a tf.function that is under way
+
+
+current = _Current()
+
+
 @contextmanager
-def recording(trace: Trace) -> Iterator[Trace]:
+def noting_code(trace: Trace) -> Iterator[None]:
     trace.has_gaps = pausing.is_idle()
     try:
-        with _noting(trace), state.setting(trace=trace):
-            yield trace
+        with _noting(trace):
+            yield
     finally:
         for file, lines in trace.lines.items():
-            if state.is_users(file):
+            if user_code.is_users(file):
                 missed.traced(file, lines)
 
 
 @contextmanager
 def _noting(trace: Trace) -> Iterator[Trace]:
-    """The profile function rests wherever the debugger does, which is in most library code."""
     seen: set[int] = set()
 
     def profile(frame: FrameType, event: str, _: object) -> None:
@@ -154,22 +153,15 @@ def _noting(trace: Trace) -> Iterator[Trace]:
             seen.add(id(code))
         elif not runs_once(frame):
             trace.add_code(code, names=frame.f_globals)
-            if state.is_users(file) or file in places.rewritten_files:
+            if user_code.is_users(file) or file in places.rewritten_files:
                 for given in frame.f_locals.values():
-                    if not isinstance(given, tf.Tensor):
+                    if not issubclass(type(given), tf.Tensor):
                         trace.hold(given)
             else:
                 seen.add(id(code))
 
-    earlier = sys.getprofile()
-    notes = state.job.runs_aside and (not earlier or callable(earlier))  # cProfile's is not
-    if notes:
-        sys.setprofile(profile)
-    try:
+    with pausing.profiled(profile):
         yield trace
-    finally:
-        if notes:
-            sys.setprofile(earlier)
 
 
 def breakpoint_in(code: CodeType) -> str:
@@ -190,7 +182,7 @@ def attach(trace: Trace, graph: Any) -> Trace:
 
 @functools.cache
 def is_machinery(filename: str) -> bool:
-    return filename.startswith((tf_private.FOLDER, "<")) or state.is_ours(filename)
+    return filename.startswith((tf_private.FOLDER, "<")) or user_code.is_ours(filename)
 
 
 def runs_once(frame: FrameType) -> bool:

@@ -53,7 +53,8 @@ def _reopened(name: str, descriptor: int) -> Iterator[None]:
     try:
         yield
     finally:
-        getattr(sys, name).flush()
+        if not stream.closed:
+            stream.flush()
         vars(sys).update(dict.fromkeys(names, earlier))
 
 

@@ -1,0 +1,83 @@
+"""A check is a class with any of these methods. Each yields findings, or that it was skipped.
+
+While it waits at a `yield`, its finding is reported, with the variables as it has set them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Union
+
+from ..data.arrays import Given
+from ..findings.finding import Finding, Skipped
+from ..model.run import Run
+from ..protocol.findings import Reported
+from ..sources.session_step import SessionStep
+from ..sources.step import Step, Training
+from .evidence.failed_step import FailedStep
+from .evidence.progress import Progress
+from .evidence.step_facts import StepFacts
+
+Results = Iterable[Union[Finding, Skipped]]
+
+
+class Check:
+    rule: str
+    # It runs even if its own rule is off, as its symptoms are then off too.
+    needs_all_rules = True  # or else it also runs under --stop-on-nan, and to record
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    def on_start(self, model: Any, given: Given) -> Results:
+        """Of fit()."""
+        return ()
+
+    def before_step(self) -> Results:
+        """The script has made all of the last step's update."""
+        return ()
+
+    def on_first_batches(self, facts: StepFacts) -> Results:
+        """For step 1, and a few later ones while something is suspected or the loss is odd."""
+        return ()
+
+    def on_trend(self, progress: Progress, step: Step, is_last: bool) -> Results:
+        """Ahead of an update, in the first steps and while the loss is odd; and at the end."""
+        return ()
+
+    def on_step(self, step: Step) -> Results:
+        """Its loss is known. A graph has run by then, while a tape has only given its gradient."""
+        return ()
+
+    def on_session_step(self, step: Step, details: SessionStep) -> Results:
+        return ()
+
+    def on_review(self, training: Training) -> Results:
+        """Time to read what its steps have written: at a snapshot, and the end of an epoch."""
+        return ()
+
+    def on_inference(self, step: Step, is_new: bool) -> Results:
+        """For a call that trains nothing. It is new if none has come from its line before."""
+        return ()
+
+    def on_write(self, handle: Any, value: Any) -> Results:
+        """Ahead of an eager write to a variable."""
+        return ()
+
+    def on_epoch_end(self) -> Results:
+        return ()
+
+    def on_training_end(self, training: Training) -> Results:
+        """At the end of fit() or of the script."""
+        return ()
+
+    def on_replay_end(self, progress: Progress, recorded: Reported) -> Results:
+        return ()
+
+    def on_error(self, failed: FailedStep) -> Results:
+        """It has ended the script. The first check to explain it counts."""
+        return ()
+
+    def on_exit(self) -> Results:
+        """The script has ended, so even a run that only records may run its code again."""
+        return ()

@@ -1,0 +1,49 @@
+"""All the checks. Of two that explain an error, the first counts."""
+
+from __future__ import annotations
+
+from .against_labels import AgainstLabels
+from .bad_labels import BadLabels
+from .bad_record import BadRecord
+from .broadcast import Broadcast
+from .divergence import Divergence
+from .logits_mismatch import LogitsMismatch
+from .nan_in_arrays import NanInArrays
+from .nan_in_inference import NanInInference
+from .nan_in_training import NanInTraining
+from .nan_metric import NanMetric
+from .no_gradient import NoGradient
+from .not_updated import NotUpdated
+from .one_unit_softmax import OneUnitSoftmax
+from .out_of_range import OutOfRange
+from .output_range import OutputRange
+from .rate_too_high import RateTooHigh
+from .short_batch import ShortBatch
+from .skipped_updates import SkippedUpdates
+from .step_error import StepError
+from .unscaled_inputs import UnscaledInputs
+from .validation_skew import ValidationSkew
+
+CHECKS = (
+    NanInArrays,
+    Divergence,
+    NanInTraining,
+    NanInInference,
+    NanMetric,
+    RateTooHigh,
+    SkippedUpdates,
+    OneUnitSoftmax,
+    BadLabels,
+    LogitsMismatch,
+    AgainstLabels,
+    OutputRange,
+    Broadcast,
+    UnscaledInputs,
+    BadRecord,
+    NoGradient,
+    NotUpdated,
+    ValidationSkew,
+    OutOfRange,
+    ShortBatch,
+    StepError,
+)

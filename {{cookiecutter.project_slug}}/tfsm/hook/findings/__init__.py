@@ -1,0 +1,1 @@
+"""Findings on their way out, and the `tfsm` object at a stop."""

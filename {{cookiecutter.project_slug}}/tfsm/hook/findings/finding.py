@@ -1,0 +1,41 @@
+"""What a check gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from ..history.step_log import SavedStep
+from ..model import places
+from ..sources.step import Step
+
+
+@dataclass(eq=False)
+class Finding:
+    damage: str  # what is wrong
+    cause: str
+    stack: list[places.Place]  # the user's, innermost first
+    rule: str = "nan"
+    fix: str = ""
+    patience: int = 1  # the steps for which it must hold
+    least: int = 1  # the same, if training ends before that
+    symptoms: list[str] = field(default_factory=list)
+    is_in_batch: bool = False  # a NaN has come in with the data
+    step: Step | None = None  # that the stop shows
+    saved: SavedStep | None = None  # for a record
+    # Goes back to an earlier step for the length of the report, and sets `step`.
+    scene: Callable[[], AbstractContextManager[None]] | None = None
+    error: BaseException | None = None  # that has ended the script
+    is_symptom: bool = False  # of a finding that has been reported
+    is_provisional: bool = False  # its line is sought once the script has ended
+    replaces: Finding | None = None  # such a one
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.rule, *((place.file, place.line) for place in self.stack[:1])
+
+
+@dataclass
+class Skipped:
+    reason: str  # a clause

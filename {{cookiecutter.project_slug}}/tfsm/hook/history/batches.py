@@ -1,0 +1,70 @@
+"""Keep a step's inputs without keeping more, or being changed by what the script does next."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..rerun import effects, snapshot
+from ..rerun.snapshot import MB
+from ..tracing.calls import Call, Pulled, is_table
+from . import tensors
+
+ALWAYS_COPIED = MB // 4  # a larger array that comes again is the whole data, or one buffer
+COPIED, COPIED_VIEW = 4 * MB, 64 * MB
+MOST_ITEMS = 100  # a longer list is no batch
+_EAGER = tf.__internal__.EagerTensor
+
+
+class Copier:
+    """For one step. A slice shares the memory of all that it was cut from, so it is copied."""
+
+    def __init__(self, earlier: Copier | None) -> None:
+        self.size = 0  # of what is new
+        self._copies: dict[int, Any] = {}
+        self._large: dict[int, weakref.ref[Any]] = {}
+        self._earlier = earlier._large if earlier else {}
+
+    def keep(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is tuple or kind is list:
+            return kind([self.keep(part) for part in value]) if len(value) <= MOST_ITEMS else value
+        if kind is dict:
+            return {key: self.keep(part) for key, part in value.items()}
+        if kind is Pulled:
+            return Pulled(self.keep(value.batch))
+        if kind is _EAGER or tensors.is_data(value):
+            if (key := id(value)) not in self._copies:
+                self._copies[key] = self._copy(value)
+            return self._copies[key]
+        return None if isinstance(value, tensors.ITERATORS) else value
+
+    def keep_call(self, call: Call) -> Call:
+        known = effects.of(call)
+        kept = replace(call, inputs=() if known.variables else call.inputs)
+        kept.change_arguments(lambda _, value: self.keep(value))
+        copies = self._copies
+        kept.feed = () if known.lasts else [copies.get(id(given), given) for given in call.feed]
+        return kept
+
+    def finish(self) -> None:
+        self._copies, self._earlier = {}, {}
+
+    def _copy(self, value: Any) -> Any:
+        size = snapshot.bytes_of(value)
+        if size > ALWAYS_COPIED and type(value).__weakrefoffset__:
+            self._large[id(value)] = weakref.ref(value)
+            if (reference := self._earlier.get(id(value))) and reference() is value:
+                return value
+        self.size += size
+        if type(value) is _EAGER:
+            is_plain = value.dtype in tensors.PLAIN_DTYPES and "CPU" in value.backing_device
+            return np.array(memoryview(value)) if is_plain and size <= COPIED else value
+        if isinstance(value, np.ndarray):
+            limit = COPIED if value.flags.owndata else COPIED_VIEW
+            return np.array(value) if size <= limit else value
+        return value.copy() if is_table(value) and size <= COPIED_VIEW else value

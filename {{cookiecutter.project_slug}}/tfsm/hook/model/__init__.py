@@ -1,0 +1,1 @@
+"""The run and its mode, and the small types that all rooms use."""

@@ -1,0 +1,57 @@
+"""What a run does, decided once from its job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..protocol import findings, record
+from ..protocol.job import Job
+
+
+@dataclass(frozen=True)
+class Mode:
+    debugger: bool
+    eager: bool  # every tf.function runs eagerly
+    examines: bool  # the checks may run a step again while the script goes on
+    has_all_rules: bool
+    is_replay: bool
+    records: bool
+    rules: frozenset[str]  # whose findings count
+    fatal: frozenset[str]  # whose findings end the run at once
+
+    @classmethod
+    def of(cls, job: Job) -> Mode:
+        return cls(
+            debugger=bool(job.debugger),
+            eager=job.eager,
+            examines=bool(job.on_nan),
+            has_all_rules=job.all_rules,
+            is_replay=bool(job.replay),
+            records=job.record,
+            rules=frozenset(_rules(job)),
+            fatal=frozenset(_fatal(job)),
+        )
+
+    @property
+    def reruns(self) -> bool:
+        """May the script's Python run again while it goes on?"""
+        return self.debugger or self.eager or self.examines
+
+    @property
+    def watches_steps(self) -> bool:
+        return self.reruns or self.records
+
+
+def _rules(job: Job) -> set[str]:
+    if job.replay:  # a recorded NaN must not be put down to the loss before it
+        has_diverged = record.read(job.replay)["finding"]["rule"] == "divergence"
+        return {*findings.RULES} - {"nan-metric", "" if has_diverged else "divergence"}
+    asked = findings.OF_NAN if job.on_nan else findings.OF_A_RECORD * job.record
+    chosen = {*(findings.RULES if job.all_rules else asked)} - {*job.rules_off}
+    return chosen | {*findings.OF_NAN * job.stop_on_nan}
+
+
+def _fatal(job: Job) -> tuple[str, ...]:
+    if job.check and job.command == "submit":  # it is paid by the second
+        return findings.RULES
+    return findings.FAILING * (job.stop_on_nan or (job.on_nan == "fail" and not job.all_rules))
