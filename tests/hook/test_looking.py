@@ -26,7 +26,7 @@ def test_frozen_python_and_stateful_ops_train_as_with_no_stop(play):
         "The graph froze `random.uniform` at": "# at: map",
         "draws from tf.random at": "# at: stateful",
         "uses `numbers` at": "next(numbers)",
-        "uses `open` at": "# at: file",
+        "writes a file at": "# at: file",
     }.items():
         assert run.output.count(f"{words} frozen.py:{line_of(FROZEN, text)}") == 1, run.output
 

@@ -33,6 +33,7 @@ FINDINGS = {
         "tfsm.step == 2",
     ),
     "own_batch": ("own batch", "at step 2. The step cannot be replayed", "tfsm.step == 2"),
+    "iterator_argument": ("forward", FORWARD, "tfsm.batch[0, 0] == 9"),
     "graph_loop": ("forward", FORWARD, "tfsm.batch[0, 0] == 9"),
     "eager_loop": ("forward", FORWARD, "x[0, 0] > 8.9"),
     "eager_loop_gradient": (

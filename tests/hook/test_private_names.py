@@ -31,4 +31,4 @@ def test_with_no_patch_at_all_a_gate_fails_and_a_recorder_steps_aside(tmp_path):
     run.ends(1, "the run fails: the guard could not be installed")
     run = hook_run.start(tmp_path, script, debug=False, record=True).ends(0)
     [line] = run.said
-    assert "The recorder does not know these library versions" in line
+    assert "Off with these library versions: watching the steps" in line

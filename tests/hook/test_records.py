@@ -66,7 +66,9 @@ def replay(folder, file, *marks, fixed=False, arguments=(), **fields):
     step = manifest["takes"][manifest["failing"]]["step"]
     given = {"fixed": "1"} if fixed else dict(arguments)
     asked = {"replay": str(file), "from_step": step, "on_nan": "fail", "all_rules": False}
-    outcomes = [json.loads(f.read_text()) for f in folder.glob(f"*/{record.outcome_name(manifest)}")]
+    outcomes = [
+        json.loads(f.read_text()) for f in folder.glob(f"*/{record.outcome_name(manifest)}")
+    ]
     asked |= {"edits": list(given), "outcomes": outcomes} | fields
     given |= {name: text for name, text in manifest["hyperparameters"].items() if name == "bad"}
     return run(folder, manifest["hyperparameters"]["scenario"], *marks, arguments=given, **asked)

@@ -1,14 +1,12 @@
 """Steps of each kind, which count how often their Python runs."""
 
-import os
-
 import tensorflow as tf
 from scenario import Apply, X, batches, fit, main, model_with
 
 
 def double(x):
     if tf.executing_eagerly():
-        os.write(1, b"<eager>")
+        print("<eager>")
     return x * 2  # at: layer
 
 

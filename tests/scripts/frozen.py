@@ -79,7 +79,7 @@ def effects():
 
 
 def logged(x):
-    with open(os.devnull, "w") as file:  # at: file
+    with open(os.path.join(os.environ["SM_OUTPUT_DIR"], "notes.txt"), "a") as file:  # at: file
         file.write("A line")
     return x
 

@@ -108,19 +108,23 @@ def eager_loop_gradient():
     loop(lambda step: step, length, X - 9)
 
 
-def own_batch():
+def own_batch(is_argument=False):
     weight = tf.Variable([1.0, 1.0])
 
     @tf.function
-    def step(batches):
+    def step(given):
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(logarithm(next(batches) * weight))
+            loss = tf.reduce_mean(logarithm(next(given if is_argument else batches) * weight))
         weight.assign_sub(1e-6 * tape.gradient(loss, weight))
         return loss
 
     batches = iter(tf.data.Dataset.from_tensor_slices(X).batch(4))
     for _ in range(3):
-        step(batches)  # at: own batch
+        step(batches if is_argument else None)  # at: own batch
+
+
+def iterator_argument():
+    own_batch(is_argument=True)
 
 
 def mask():

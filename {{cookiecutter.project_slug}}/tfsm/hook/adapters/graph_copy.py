@@ -5,6 +5,7 @@ The script's own graph gains nothing, and none of its Python runs for this. Only
 
 from __future__ import annotations
 
+import copy
 import re
 import weakref
 from collections.abc import Hashable, Sequence
@@ -44,21 +45,18 @@ class GraphCopy:
         self._pack = concrete.function_type.pack_output if RELEASE >= (2, 14) else None
         self._concrete = weakref.ref(concrete)
         self._own_outputs = len(concrete.function_def.signature.output_arg)
-        # An iterator's handle is left out, or a logged call would keep its threads alive.
-        unused = {id(x) for x in graph.inputs if pull and _is_only_in(x, pull.ops)}
-        self._used = [index for index, x in enumerate(graph.inputs) if id(x) not in unused]
+        self._executor, self._interpolator = module("eager.execute"), _interpolator()
+        self._executor.execute  # noqa: B018 (it is swapped while op callbacks are on)
+        self._used = list(range(len(graph.inputs)))
 
-        direct = [each for each in wanted if each.concrete is None]
+        direct = [each for each in wanted if each.concrete is None and each.tensor.graph is graph]
         self.keys, self.dtypes = [w.key for w in direct], [w.tensor.dtype for w in direct]
-        inputs = [*(graph.inputs[index] for index in self._used), *(pull.tensors if pull else ())]
         outputs = [*graph.outputs[: self._own_outputs], *(each.tensor for each in direct)]
-        definition = _define(self.name, graph, inputs, outputs, pull.ops if pull else set())
+        definition = _define(self.name, graph, [*outputs, *(pull.tensors if pull else ())])
         for name, value in concrete.function_def.attr.items():
             definition.attr[name].CopyFrom(value)
-        for index in range(len(self._used), len(inputs)):  # the optimizer goes by the shapes
-            shapes = definition.arg_attr[index].attr["_output_shapes"].list.shape
-            del shapes[:]
-            shapes.append(inputs[index].shape.as_proto())
+        if pull:
+            self._cut_out(definition, pull)
         for each in wanted:
             if each.concrete is not None:
                 self._reach_into(definition, each)
@@ -68,7 +66,7 @@ class GraphCopy:
 
     def select(self, inputs: list[Any]) -> list[Any]:
         """Of the original's inputs and captures, those that the copy takes."""
-        return inputs if len(inputs) == len(self._used) else [inputs[i] for i in self._used]
+        return inputs if len(inputs) == len(self._used) else [inputs[n] for n in self._used]
 
     def run(self, inputs: list[Any]) -> tuple[Any, dict[Hashable, Any]]:
         """Give the original's result, and the further outputs."""
@@ -77,16 +75,49 @@ class GraphCopy:
         attributes += ("config_proto", options.config_proto_serialized)  # type: ignore[assignment]
         count = self._own_outputs + len(self.keys)
         try:
-            flat = module("eager.execute").execute(
-                self.name, count, inputs, attributes, self._context
-            )
+            flat = self._executor.execute(self.name, count, inputs, attributes, self._context)
         except tf.errors.OpError as error:
             error._message = re.sub("|".join(SUFFIXES), "", error.message)
-            _interpolator()(self._original).__exit__(type(error), error, None)
+            self._interpolator(self._original).__exit__(type(error), error, None)
             raise
         own, more = (flat or [])[: self._own_outputs], (flat or [])[self._own_outputs :]
         pack = self._pack or self._concrete()._build_call_outputs  # type: ignore[union-attr]
         return pack(own), dict(zip(self.keys, more))
+
+    def _cut_out(self, definition: Any, pull: Pull) -> None:
+        """The batch, which is the last of the outputs so far, becomes the last of the inputs."""
+        signature, gone, count = (
+            definition.signature,
+            {op.name for op in pull.ops},
+            len(pull.tensors),
+        )
+        sources = [definition.ret.pop(output.name) for output in signature.output_arg[-count:]]
+        del signature.output_arg[-count:]
+        names = {source: f"tfsm_batch_{n}" for n, source in enumerate(sources)}
+        nodes = [node for node in definition.node_def if node.name not in gone]
+        for node in nodes:
+            node.input[:] = [
+                names.get(x, x) for x in node.input if x[0] != "^" or x[1:] not in gone
+            ]
+        used = {given.lstrip("^").partition(":")[0] for node in nodes for given in node.input}
+        if used & gone or len(names) < count or len(nodes) + len(gone) != len(definition.node_def):
+            raise ValueError("the graph uses more of its pull than the batch")
+        _set(definition.node_def, nodes)
+        for name in [name for name, node in definition.control_ret.items() if node in gone]:
+            del definition.control_ret[name]
+            signature.control_output.remove(name)
+        # An iterator's handle is left out, or a logged call would keep its threads alive.
+        used |= set(definition.ret.values())
+        self._used = [n for n, given in enumerate(signature.input_arg) if given.name in used]
+        attributes = [copy.deepcopy(definition.arg_attr[n]) for n in self._used]
+        _set(signature.input_arg, [signature.input_arg[n] for n in self._used])
+        definition.ClearField("arg_attr")
+        for n, kept in enumerate(attributes):
+            definition.arg_attr[n].CopyFrom(kept)
+        for name, tensor in zip(names.values(), pull.tensors):  # the optimizer goes by the shapes
+            shapes = definition.arg_attr[len(signature.input_arg)].attr["_output_shapes"]
+            shapes.list.shape.append(tensor.shape.as_proto())
+            signature.input_arg.add(name=name, type=tensor.dtype.as_datatype_enum)
 
     def _reach_into(self, definition: Any, wanted: Wanted) -> None:
         calls = (node for node in definition.node_def if node.op.endswith("PartitionedCall"))
@@ -104,29 +135,28 @@ class GraphCopy:
                 self.dtypes.append(dtype)
 
 
+def _set(field: Any, messages: list[Any]) -> None:
+    copies = copy.deepcopy(messages)
+    del field[:]
+    field.extend(copies)
+
+
 def _name_of(concrete: Any) -> str:
     return str(tf.compat.as_str(concrete._inference_function.name))
 
 
-def _is_only_in(tensor: Any, ops: set[Any]) -> bool:
-    users = tensor.consumers()
-    return bool(users) and ops.issuperset(users)
-
-
-def _define(
-    name: str, graph: Any, inputs: list[Any], outputs: list[Any], left_out: set[Any]
-) -> Any:
-    api, left_out = module("client.pywrap_tf_session"), left_out | {x.op for x in graph.inputs}
+def _define(name: str, graph: Any, outputs: list[Any]) -> Any:
+    api, inputs = module("client.pywrap_tf_session"), {tensor.op for tensor in graph.inputs}
     with graph._c_graph.get() as c_graph:
         function = api.TF_GraphToFunction_wrapper(
             c_graph,
             name,
             False,
-            [op._c_op for op in graph.get_operations() if op not in left_out],
-            [tensor._as_tf_output() for tensor in inputs],
+            [op._c_op for op in graph.get_operations() if op not in inputs],
+            [tensor._as_tf_output() for tensor in graph.inputs],
             [tensor._as_tf_output() for tensor in outputs],
             [],
-            [op._c_op for op in graph.control_outputs if op not in left_out],
+            [op._c_op for op in graph.control_outputs],
             [],
             None,
             "",

@@ -172,7 +172,7 @@ class Dispatcher:
                 and (alarms or progress.suspects)
                 and not training.has_failed
             ):
-                with step.rewound_if_possible():
+                with step.rewound_if_possible(wanted=bool(step.call)):
                     self._judge(progress, step, alarms, is_last=True)
             elif alarms:
                 self._judge(progress, step, alarms, is_last=True)

@@ -187,7 +187,9 @@ class NanInTraining(Check):
                     log = rerun.rerun(step.call, OpLog(step.batch), strict=False)
                     step = case.step.as_of(saved, log)
                 else:
-                    stack.enter_context(step.rewound_if_possible(saved))
+                    stack.enter_context(
+                        step.rewound_if_possible(saved, bool(saved and not saved.earlier))
+                    )
                 finding = self._in_log(case, log or OpLog(step.batch, has_ops=False))
             except Unrepeatable as why:
                 finding = Finding(case.damage, f"The step cannot be replayed: {why}.", [])

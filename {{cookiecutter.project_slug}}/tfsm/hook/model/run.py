@@ -62,6 +62,7 @@ class Run:
         self.closing_lines: list[str] = []  # a traceback would push them out of sight
         self.watching = Failsafe("Watching the steps")
         self.watching.is_on = False  # until its patches are in
+        self.logging = Failsafe("The recorder", self._end_recording)  # which also serves reruns
         self.recorder = Failsafe("The recorder", self._end_recording)
         self.recorder.is_on = job.record
 
@@ -70,4 +71,5 @@ class Run:
         return self.step + (not here.in_step) < self.from_step
 
     def _end_recording(self) -> None:
+        self.recorder.is_on = False
         self.watching.is_on &= self.mode.reruns

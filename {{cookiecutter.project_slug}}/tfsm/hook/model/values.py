@@ -29,7 +29,8 @@ def unwrap(value: Any) -> Any:
     """The tf.Variable inside a Keras 3 variable, or the values of a sparse gradient."""
     if isinstance(value, tf.IndexedSlices):
         return value.values
-    inner = getattr(value, "value", None) if type(value).__module__.startswith("keras") else None
+    # Its public `value` is a tensor while a layer of mixed precision runs.
+    inner = getattr(value, "_value", None) if type(value).__module__.startswith("keras") else None
     return inner if isinstance(inner, tf.Variable) else value
 
 

@@ -53,6 +53,8 @@ ON_STREAMS = ("next", "print", "dump", "read", "readline", "readlines")
 NAMES = {*ON_STREAMS, *(name for _, name in CALLED)}
 # What a py_function calls in these keeps no state that we could not put back.
 STATELESS = ("numpy", "scipy", "sklearn", "pandas", "tensorflow", "keras", "tf_keras")
+# An import or AutoGraph's conversion happens only once. The others do not work for the step.
+EXEMPT = ("importlib._bootstrap", ".pyct.", ".cross_device_", "pydev", "tfsm.hook.protocol")
 _FOR_WRITING = os.O_WRONLY | os.O_RDWR
 
 
@@ -88,8 +90,11 @@ def profile(frame: FrameType, event: str, callee: Any) -> None:
                 _refuse(f"calls {package} from a py_function", frame)
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in AUDITED and current.refuse:
+def _audit(
+    event: str, arguments: tuple[Any, ...], audited: Any = AUDITED, state: _Current = current
+) -> None:
+    """It is still called when Python has cleared this module's names."""
+    if event in audited and state.refuse:
         is_harmless = event == "open" and not (
             arguments[2] & _FOR_WRITING and arguments[0] != os.devnull
         )
@@ -125,9 +130,7 @@ def _refuse(effect: str, start: FrameType) -> None:
             place = places.of(frame)
             effect += f" at {user_code.short(place.file, place.line)}" if place else ""
             break
-        # An import or a conversion happens only once, and the rest is the tool's own work.
-        name = frame.f_globals.get("__name__", "")
-        if any(word in name for word in ("importlib._bootstrap", ".pyct.", "pydev", ".protocol.")):
+        if any(word in frame.f_globals.get("__name__", "") for word in EXEMPT):
             return
     current.refuse(effect)
 

@@ -52,6 +52,8 @@ class Resource:
 def resources(variables: Iterable[Any]) -> list[Resource]:
     found = {}
     for variable in map(values.unwrap, variables):
+        if not isinstance(variable, tf.Variable):  # Keras has yet to make it
+            continue
         whole = tf_private.container(variable)
         is_spread = isinstance(whole, tf.distribute.DistributedValues)
         for part in whole.values if is_spread else [whole]:

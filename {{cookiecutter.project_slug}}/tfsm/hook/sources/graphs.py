@@ -100,7 +100,9 @@ class Graphs:
         training.begin(step)
         steps.before_update(step)
         is_shown = self._run.mode.reruns and functions.wants_eager(self._run, call)
-        self._log(step, call, frames, copier, is_exact=is_shown)
+        if self._run.logging.is_on:
+            with self._run.logging:
+                self._log(step, call, frames, copier, is_exact=is_shown)
         training.latest = step
         return step
 

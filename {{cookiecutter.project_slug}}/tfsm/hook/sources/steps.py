@@ -93,4 +93,6 @@ class Steps:
             running.on_write(handle)
         else:
             roles.note_write(handle)
-            self.history.on_write(handle)
+            if self.run.logging.is_on:
+                with self.run.logging:
+                    self.history.on_write(handle)

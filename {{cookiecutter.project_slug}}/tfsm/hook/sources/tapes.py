@@ -215,9 +215,11 @@ class Tapes:
     def _log(self, step: Step, training: Training, is_exact: bool) -> None:
         block, steps = self._block, self._steps
         given = block.inputs, block.size, training.weights
-        if logged := block.where and steps.describe(step, block.where, *given):
-            logged.lacks = block.lacks
-            training.log = steps.history.add_tape(logged, is_exact)
+        with self._run.logging:
+            where = block.where if self._run.logging.is_on else None
+            if logged := where and steps.describe(step, where, *given):
+                logged.lacks = block.lacks
+                training.log = steps.history.add_tape(logged, is_exact)
         steps.history.drop_tape()
 
     def _training_of(self, variables: list[Any]) -> Training:

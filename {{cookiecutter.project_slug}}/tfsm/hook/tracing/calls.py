@@ -84,8 +84,8 @@ class Call:
         arguments, keywords = to_tensors((self.arguments, self.keywords))
         specs = self.function.input_signature or ()
         typed = [
-            tf.convert_to_tensor(value, spec.dtype) if type(spec) is tf.TensorSpec else value
-            for value, spec in zip(self.arguments, specs)
+            tf.convert_to_tensor(given, spec.dtype) if type(spec) is tf.TensorSpec else converted
+            for given, converted, spec in zip(self.arguments, arguments, specs)
         ]
         arguments = (*typed, *arguments[len(typed) :])
         with here.set(eager=True), current.set(call=None):

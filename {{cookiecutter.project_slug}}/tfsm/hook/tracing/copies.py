@@ -31,8 +31,7 @@ def install() -> None:
 
 def want(key: Hashable, tensor: Any) -> None:
     """Of the graph that is being traced. Of two with one key, the later counts."""
-    is_own = tensor.graph is tf.compat.v1.get_default_graph()
-    if current.trace and is_own and tf_private.is_plain_op(tensor.op):
+    if current.trace and tf_private.is_plain_op(tensor.op):
         current.trace.wanted.append(Wanted(key, tensor))
 
 
@@ -56,7 +55,8 @@ class _Copy:
     def __init__(self, concrete: Any, trace: Trace) -> None:
         self.graph: GraphCopy | None = None
         self.is_fed = False
-        pulls = [trace.pull] if trace.pull and trace.pulls == 1 else []
+        is_only = trace.pull and trace.pulls == 1 and trace.pull.tensors
+        pulls = [trace.pull] if is_only and is_only[0].graph is concrete.graph else []
         for pull in (*pulls, *[None] * bool(trace.wanted)):
             with diagnostics.swallowed("copy a graph", Exception):
                 self.graph, self.is_fed = GraphCopy(concrete, trace.wanted, pull), bool(pull)
