@@ -59,6 +59,39 @@ def train_eagerly():
         note_end()
 
 
+def train_tiny_graph():
+    weight, goal = tf.Variable(1.0), tf.constant(0.5)
+
+    @tf.function
+    def step(goal):
+        with tf.GradientTape() as tape:
+            loss = (weight - goal) ** 2 + 1
+        weight.assign_sub(1e-3 * tape.gradient(loss, weight))
+        return loss
+
+    while True:
+        for _ in range(100):
+            step(goal)
+        note_end()
+
+
+def train_table():
+    """256 MB, of which a step touches 64 rows."""
+    table = tf.Variable(tf.zeros((2_000_000, 32)))
+
+    @tf.function
+    def step(ids):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((tf.gather(table, ids) - 1) ** 2)
+        table.scatter_sub(tape.gradient(loss, table))
+        return loss
+
+    while True:
+        for _ in range(100):
+            step(tf.constant(np.random.randint(2_000_000, size=64)))
+        note_end()
+
+
 def train_on_digits(event, *body):
     with np.load(os.environ["SM_CHANNEL_TRAIN"] + "/mnist.npz") as digits:
         images, labels = digits["x_train"][..., None].astype("float32") / 255, digits["y_train"]
@@ -68,6 +101,10 @@ def train_on_digits(event, *body):
     small.fit(images, labels, batch_size=64, epochs=10**6, callbacks=[clock], verbose=0)
 
 
+if KIND == "tiny graph":
+    train_tiny_graph()
+if KIND == "table":
+    train_table()
 if KIND == "small dense":
     train_on_digits(
         "on_epoch_end", keras.layers.Flatten(), keras.layers.Dense(128, activation="relu")
@@ -82,7 +119,9 @@ if KIND in ("embedding", "frozen"):  # 45 M weights
     table = keras.layers.Embedding(450_000, 100, trainable=KIND == "embedding")
     layers = [table, keras.layers.Flatten()]
 else:
-    width, depth = {"dense": (1095, 10), "pane": (2236, 10), "eager": (64, 1)}[KIND]  # 12 M, 50 M
+    width, depth = {"dense": (1095, 10), "pane": (2236, 10), "eager": (64, 1)}.get(
+        KIND, (8, 1)
+    )  # 12 M, 50 M
     x = tf.ones((BATCH, width))
     layers = [keras.layers.Dense(width) for _ in range(depth)]
 y = tf.zeros((BATCH, 1))
@@ -92,7 +131,9 @@ if KIND == "eager":
     train_eagerly()
 else:
     model.compile(
-        (keras.optimizers.SGD if KIND == "embedding" else keras.optimizers.Adam)(1e-6), "mse"
+        (keras.optimizers.SGD if KIND == "embedding" else keras.optimizers.Adam)(1e-6),
+        "mse",
+        steps_per_execution=100 if KIND == "100 in a call" else 1,
     )
     clock = keras.callbacks.LambdaCallback(on_train_batch_end=note_end)
     model.fit(tf.data.Dataset.from_tensors((x, y)).repeat(), callbacks=[clock], verbose=0)

@@ -6,9 +6,10 @@ The script's own graph gains nothing, and none of its Python runs for this. Only
 from __future__ import annotations
 
 import copy
+import operator
 import re
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -42,7 +43,7 @@ class GraphCopy:
             concrete._inference_function,
             _name_of(concrete) + SUFFIXES[bool(pull)],
         )
-        self._pack = concrete.function_type.pack_output if RELEASE >= (2, 14) else None
+        self._pack: Callable[[list[Any]], Any] = self._pack_slowly
         self._concrete = weakref.ref(concrete)
         self._own_outputs = len(concrete.function_def.signature.output_arg)
         self._executor, self._interpolator = module("eager.execute"), _interpolator()
@@ -81,8 +82,23 @@ class GraphCopy:
             self._interpolator(self._original).__exit__(type(error), error, None)
             raise
         own, more = (flat or [])[: self._own_outputs], (flat or [])[self._own_outputs :]
-        pack = self._pack or self._concrete()._build_call_outputs  # type: ignore[union-attr]
-        return pack(own), dict(zip(self.keys, more))
+        return self._pack(own), dict(zip(self.keys, more))
+
+    def _pack_slowly(self, flat: list[Any]) -> Any:
+        """TensorFlow's own way is slow, and few results need it."""
+        concrete: Any = self._concrete()
+        result = (
+            concrete.function_type.pack_output(flat)
+            if RELEASE >= (2, 14)
+            else concrete._build_call_outputs(flat)
+        )
+        places = {id(tensor): index for index, tensor in enumerate(flat)}
+        if id(result) in places:
+            self._pack = operator.itemgetter(places[id(result)])
+        elif type(result) is dict and places.keys() >= set(map(id, result.values())):
+            order = {key: places[id(value)] for key, value in result.items()}
+            self._pack = lambda flat: {key: flat[index] for key, index in order.items()}
+        return result
 
     def _cut_out(self, definition: Any, pull: Pull) -> None:
         """The batch, which is the last of the outputs so far, becomes the last of the inputs."""

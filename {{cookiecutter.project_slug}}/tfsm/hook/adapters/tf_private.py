@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from ..model import user_code
@@ -23,6 +24,8 @@ from .patches import Observer, Wrapper, observe, replace, wrap
 FOLDER = os.path.dirname(tf.__file__) + os.sep
 RELEASE = tuple(map(int, tf.__version__.split(".")[:2]))
 _EAGER = tf.__internal__.EagerTensor
+_NUMBERS = tf.float16, tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8, tf.bool
+_PLAIN = {dtype.as_datatype_enum for dtype in _NUMBERS}
 _DEPENDENCIES = "framework.auto_control_deps_utils"
 
 
@@ -39,6 +42,12 @@ def _probe(owner: object, *names: str) -> None:
 def is_symbolic(value: Any) -> bool:
     """tf.is_symbolic_tensor, which 2.12 lacks."""
     return isinstance(value, tf.Tensor) and not isinstance(value, _EAGER)
+
+
+def view_on_cpu(tensor: Any) -> Any:
+    """An array on an eager tensor's own memory, if it is there and holds plain numbers."""
+    is_plain = tensor._datatype_enum() in _PLAIN and "CPU" in tensor.backing_device
+    return np.asarray(memoryview(tensor)) if is_plain else None
 
 
 # tf.function
@@ -66,6 +75,11 @@ def hide_our_frames() -> None:
     if RELEASE >= (2, 14):
         kind = module("eager.polymorphic_function.atomic_function").InterpolateRuntimeError
         replace(kind, "DENY_LIST_PHRASES", [*kind.DENY_LIST_PHRASES, user_code.TOOL])
+
+
+def has_strategy() -> bool:
+    """In a third of the public function's time."""
+    return bool(tf.compat.v1.get_default_graph()._distribution_strategy_stack)
 
 
 def is_tape_open() -> bool:
@@ -161,8 +175,11 @@ def signature(value: Any, flat: list[Any]) -> object:
         return kind, *[signature(part, flat) for part in value]
     if kind is dict:
         return kind, *[(key, signature(value[key], flat)) for key in sorted(value)]
-    if value is None:
-        return None
+    if kind is np.ndarray:
+        flat.append(value)
+        return value.dtype.char, value.shape
+    if value is None or kind is bool:
+        return value
     raise TypeError(kind)
 
 
@@ -353,11 +370,15 @@ _WRITES = {
 
 def around_writes(wrapper: Wrapper) -> None:
     """Wraps the ops behind a variable's `assign` and its kin. Each takes the handle first."""
-    _probe(module("ops.gen_resource_variable_ops"), "assign_variable_op")
+    _probe(module("ops.gen_resource_variable_ops"), "assign_variable_op", "read_variable_op")
     for home, prefixes in _WRITES.items():
         for name in list(vars(module(home))):
             if name.startswith(prefixes) and not name.endswith("_fallback"):
                 wrap(module(home), name, wrapper)
+
+
+def read(handle: Any, dtype: Any) -> Any:
+    return module("ops.gen_resource_variable_ops").read_variable_op(handle, dtype)
 
 
 def type_of(handle: Any) -> tuple[Any, Any] | None:

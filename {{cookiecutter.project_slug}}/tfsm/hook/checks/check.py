@@ -61,7 +61,7 @@ class Check:
         return ()
 
     def on_write(self, handle: Any, value: Any) -> Results:
-        """Ahead of an eager write to a variable."""
+        """Ahead of an eager write to a metric's variable."""
         return ()
 
     def on_epoch_end(self) -> Results:

@@ -104,8 +104,9 @@ class Dispatcher:
 
     def on_write(self, handle: Any, value: Any) -> None:
         if roles.metric_of(id(handle)):
-            self.before_snapshot()  # a reset would wipe out what a graph has done to it
-        self._tell("on_write", handle, value)
+            with op_log.paused():
+                self.before_snapshot()  # a reset would wipe out what a graph has done to it
+                self._tell("on_write", handle, value)
 
     def before_snapshot(self) -> None:
         self._review(t for t in _on_this_thread(self._unreviewed) if t.written)
@@ -239,8 +240,9 @@ class Dispatcher:
         check, failsafe = handler
         if not failsafe.is_on:
             return
-        with failsafe, op_log.paused():
-            results = getattr(check, event)(*arguments)
+        with failsafe:
+            if not (results := getattr(check, event)(*arguments)):
+                return
             try:
                 for result in results:
                     if isinstance(result, Skipped):

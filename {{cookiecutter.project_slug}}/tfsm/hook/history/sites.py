@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import linecache
 import threading
@@ -9,7 +10,6 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from types import CodeType
 from typing import Any
 
 from ..model import user_code
@@ -19,7 +19,7 @@ from . import variables
 
 FIT = "fit"
 Inputs = dict[str, Any]  # see sources/inputs.py
-Line = tuple[CodeType, int]
+Line = tuple[str, int]
 Where = tuple[str, tuple[Line, ...]]  # a label, and the user's lines that have led to it
 
 
@@ -50,7 +50,7 @@ class Sites:
         return self._latest.get(where)
 
     def next_marks(self, where: Where) -> list[str]:
-        lines = (_mark(code.co_filename, line) for code, line in where[1])
+        lines = ("".join(_marks(file)[line - 1 : line]) for file, line in where[1])
         return [*lines, str(self._counts[where])]
 
     def find(
@@ -100,10 +100,7 @@ def are_in_the_code(marks: list[str]) -> bool:
     return bool(marks[:-1]) and all(map(is_present, marks[:-1]))
 
 
-def _mark(file: str, line: int) -> str:
-    return "".join(_marks(file)[line - 1 : line])
-
-
+@functools.cache
 def _marks(file: str) -> list[str]:
     """For each line: the file, and a hash of its text and of how often that came before."""
     seen: Counter[str] = Counter()

@@ -13,7 +13,6 @@ from ..tracing.calls import is_table
 
 KINDS = (tf.Tensor, np.ndarray, tf.RaggedTensor, tf.SparseTensor, tf.distribute.DistributedValues)
 PLAIN = "biufc"  # NumPy's kinds that need no pickle
-PLAIN_DTYPES = {tf.float32, tf.float64, tf.float16, tf.int32, tf.int64, tf.uint8, tf.bool}
 ITERATORS = tf_private.ITERATORS
 SERIALIZED = "serialized_"  # begins the name of any other: strings, and bfloat16
 
@@ -24,7 +23,7 @@ def leaves(value: Any) -> list[Any]:
 
 def is_data(leaf: Any) -> bool:
     if isinstance(leaf, tf.Tensor):
-        return leaf.dtype not in (tf.resource, tf.variant)
+        return (dtype := leaf.dtype) is not tf.resource and dtype is not tf.variant
     return (isinstance(leaf, KINDS) and not isinstance(leaf, tf.Variable)) or is_table(leaf)
 
 

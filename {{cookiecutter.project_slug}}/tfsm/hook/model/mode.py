@@ -13,6 +13,7 @@ class Mode:
     debugger: bool
     eager: bool  # every tf.function runs eagerly
     examines: bool  # the checks may run a step again while the script goes on
+    reruns: bool  # they may, or a stop may
     has_all_rules: bool
     is_replay: bool
     records: bool
@@ -25,17 +26,13 @@ class Mode:
             debugger=bool(job.debugger),
             eager=job.eager,
             examines=bool(job.on_nan),
+            reruns=bool(job.debugger or job.eager or job.on_nan),
             has_all_rules=job.all_rules,
             is_replay=bool(job.replay),
             records=job.record,
             rules=frozenset(_rules(job)),
             fatal=frozenset(_fatal(job)),
         )
-
-    @property
-    def reruns(self) -> bool:
-        """May the script's Python run again while it goes on?"""
-        return self.debugger or self.eager or self.examines
 
     @property
     def watches_steps(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -66,10 +66,12 @@ def user_frames(start: FrameType | None = None) -> list[FrameType]:
     return found
 
 
-def read_locals(frame: FrameType, names: Iterable[str]) -> dict[str, Any]:
+def read_locals(frame: FrameType, names: Collection[str]) -> dict[str, Any]:
     """Those that are set. Before 3.13, `f_locals` is a copy that keeps deleted values alive."""
+    if not names:
+        return {}
     is_copy = frame.f_code.co_flags & inspect.CO_OPTIMIZED and sys.version_info < (3, 13)
-    if is_copy and sys.version_info >= (3, 12):
+    if is_copy and _get_local:  # nor does this change what `locals()` has given the script
         return {name: value for name in names for value in _local(frame, name)}
     everything = frame.f_locals
     found = {name: everything[name] for name in names if name in everything}

@@ -65,10 +65,12 @@ def flaw_of_number(number: float) -> str:
 
 
 def mean(value: Any) -> float:
-    if getattr(value, "ndim", 0) == 0:  # as a loss is, at each step
-        return float(value)
-    numbers = array(value)
-    return float(numbers.mean()) if numbers.size else 0.0
+    """Of a loss or a rate, at each step. NumPy's view of a tensor is the quickest way to it."""
+    numbers = np.asarray(value)
+    if not numbers.ndim:
+        return float(numbers)
+    with np.errstate(all="ignore"):
+        return float(numbers.mean(dtype=np.float64)) if numbers.size else 0.0
 
 
 def any_flaw(tensors: Iterable[Any]) -> bool:

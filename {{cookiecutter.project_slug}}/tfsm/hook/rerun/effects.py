@@ -48,6 +48,7 @@ class Effects:
     def __init__(self, trace: Trace, graph: Any) -> None:
         self._trace, self._graph = trace, graph
         self.variables: Variables | None = None
+        self.written_keys: set[int] = set()
         # What the graph froze. Only a stop has use for it.
         slots = PythonState(trace).slots if pydevd_private.is_attached() and trace.is_users else {}
         self.frozen = {key: s.value for key, s in slots.items() if isinstance(s.value, PLAIN)}
@@ -124,6 +125,7 @@ def variables(call: Call) -> Variables:
     used = [(index, by_key[id(handle)]) for index, handle in inputs if id(handle) in by_key]
     found = [r for _, r in used], [r for index, r in used if index not in known.read_only]
     known.variables = None if given else found
+    known.written_keys = {resource.key for resource in found[1]}
     return found
 
 

@@ -95,11 +95,12 @@ class _Current(ThreadState):
 
 
 current = _Current()
+_AS_IT_IS = nullcontext()
 
 
 def paused() -> AbstractContextManager[None]:
     """For ops of our own."""
-    return current.set(log=None) if current.log else nullcontext()
+    return current.set(log=None) if current.log else _AS_IT_IS
 
 
 def note_layers_of(keras: Any) -> None:

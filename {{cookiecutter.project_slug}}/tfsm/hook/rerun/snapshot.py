@@ -40,7 +40,7 @@ class Resource:
 
     def read(self) -> Any:
         """It costs no copy until the variable is written."""
-        return tf.raw_ops.ReadVariableOp(resource=self.handle, dtype=self.dtype)
+        return tf_private.read(self.handle, self.dtype)
 
     def write(self, value: Any) -> None:
         tf.raw_ops.AssignVariableOp(resource=self.handle, value=value)

@@ -109,7 +109,7 @@ class Counter:
             return False
         if here.in_step or here.in_pipeline:
             return self._run.is_early()
-        position = loops.position(places.user_frames(frame))
+        position = loops.position(loops.Stack(frame))
         is_training = position.trains or position.loop == (self._thread.position.loop or ())
         return is_training and self.number_at(position) < self._run.from_step
 

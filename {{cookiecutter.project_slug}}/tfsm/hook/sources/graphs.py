@@ -11,7 +11,7 @@ import tensorflow as tf
 from ..data import feeds
 from ..history.batches import Copier
 from ..history.step_log import kept_outputs
-from ..model import places, values
+from ..model import values
 from ..model.threads import here
 from ..rerun import effects, op_log, roles
 from ..rerun.breakpoint_run import BreakpointRun
@@ -21,6 +21,7 @@ from ..tracing import functions
 from ..tracing.calls import Call
 from . import inputs, loops, readings, scaling
 from .inference import Inference
+from .loops import Stack
 from .step import Failure, Step, Training, current
 from .steps import Steps
 
@@ -89,8 +90,8 @@ class Graphs:
                 BreakpointRun(Sandbox(call.trace, effects.of(call))).run(call.run_eagerly)
 
     def _begin(self, call: Call, known: _Known, training: Training) -> Step:
-        steps, frames = self._steps, [] if here.turn else places.user_frames()
-        position = loops.position(frames)
+        steps, stack = self._steps, None if here.turn else Stack()
+        position = loops.position(stack)
         if steps.counter.number_at(position) > steps.counter.counted:
             steps.events.before_step()
         copier = steps.copier()
@@ -102,21 +103,21 @@ class Graphs:
         is_shown = self._run.mode.reruns and functions.wants_eager(self._run, call)
         if self._run.logging.is_on:
             with self._run.logging:
-                self._log(step, call, frames, copier, is_exact=is_shown)
+                self._log(step, call, stack, copier, is_exact=is_shown)
         training.latest = step
         return step
 
     def _log(
-        self, step: Step, call: Call, frames: inputs.Frames, copier: Copier, is_exact: bool
+        self, step: Step, call: Call, stack: Stack | None, copier: Copier, is_exact: bool
     ) -> None:
         steps, (used, written) = self._steps, effects.variables(call)
         if here.phase == "fit":
             where = steps.where_in_fit()
             given = {inputs.BATCH: call.batch if current.batch is None else current.batch}
         else:
-            frames = frames or places.user_frames()
-            where, given = inputs.where_is_call(call, frames), inputs.of_call(call)
-            given = inputs.with_loops(frames, given)
+            stack = stack or Stack()
+            where, given = inputs.where_is_call(call, stack), inputs.of_call(call)
+            given = inputs.with_loops(stack, given)
         given = copier.keep(given)
         copier.finish()
         if logged := where and steps.describe(step, where, given, copier.size, used):
@@ -207,14 +208,13 @@ class Graphs:
             step = Step(
                 number, copier.keep_call(call), current.batch, unknown="the call has failed"
             )
-            frames = places.user_frames()
-            position = loops.position(frames)
+            position = loops.position(stack := Stack())
             # A call that fails before its gradient is a step if its line is known to train.
-            is_known = here.turn or steps.sites.at(inputs.where_is_call(call, frames))
+            is_known = here.turn or steps.sites.at(inputs.where_is_call(call, stack))
             if call.concrete is None and not here.in_step and (is_known or position.trains):
                 step.number, step.training = steps.counter.number_at(position), Training([])
                 steps.history.wants_snapshot = True
-                self._log(step, call, frames, copier, is_exact=False)
+                self._log(step, call, stack, copier, is_exact=False)
         trainings = (t for key, t in self._trainings.items() if key[0] == id(call.function))
         rows = next((training.rows for training in trainings), 0) or self.inference.rows_of(call)
         self.failure = Failure(error, step, rows, current.given, feeds.current())

@@ -18,22 +18,18 @@ from ..history.sites import Inputs, Where, is_number
 from ..model import places
 from ..tracing.calls import Call
 from . import loops
+from .loops import Stack
 
 BATCH = "arg:batch"  # of fit()
-Frames = list[FrameType]  # the user's, innermost first
 
 
-def where(label: str, frames: Frames) -> Where:
-    return label, tuple([(frame.f_code, frame.f_lineno) for frame in frames])
-
-
-def where_is_call(call: Call, frames: Frames) -> Where:
+def where_is_call(call: Call, stack: Stack) -> Where:
     function = getattr(call.function, "python_function", None)
-    return where(f"call of {getattr(function, '__name__', '')}", frames)
+    return f"call of {getattr(function, '__name__', '')}", stack.lines
 
 
-def where_is_tape(frames: Frames) -> Where:
-    return where(f"tape in {frames[0].f_code.co_name if frames else ''}", frames)
+def where_is_tape(stack: Stack) -> Where:
+    return f"tape in {stack.frames[0].f_code.co_name if stack.frames else ''}", stack.lines
 
 
 def of_call(call: Call) -> Inputs:
@@ -47,33 +43,31 @@ def of_block(frame: FrameType) -> Inputs:
     return {f"0:{name}": value for name, value in names.items() if _is_batch(value)}
 
 
-def with_loops(frames: Frames, given: Inputs) -> Inputs:
+def with_loops(stack: Stack, given: Inputs) -> Inputs:
     """Add each frame's numbers that a loop may change, and its names for the batch."""
     known, is_innermost = set(map(id, given.values())), True
-    for depth, frame in enumerate(frames):
-        changing = loops.changing(frame.f_code, frame.f_lineno)
-        names = places.read_locals(frame, changing.names) if changing.names else {}
+    for depth, (names, changing) in enumerate(zip(stack.locals, stack.changing)):
         for name, value in names.items():
-            if isinstance(value, (np.integer, np.floating)):
-                value = value.item()
             is_item = is_innermost and name in changing.targets
             if is_number(value) or id(value) in known or (is_item and _is_batch(value)):
                 given[f"{depth}:{name}"] = value
-        for path, holder, name in _attributes(names, changing):
-            given[f"{depth}:{path}"] = value = holder[name]
-            if isinstance(value, np.generic):
-                given[f"{depth}:{path}"] = value.item()
+            elif isinstance(value, (np.integer, np.floating)):
+                given[f"{depth}:{name}"] = value.item()
+        if changing.attributes or "self" in names:
+            for path, holder, name in _attributes(names, changing):
+                value = holder[name]
+                given[f"{depth}:{path}"] = value.item() if isinstance(value, np.generic) else value
         is_innermost = is_innermost and not changing.targets
     return given
 
 
-def replace(frames: Frames, call: Call | None, change: Callable[[str, Any], Any]) -> None:
+def replace(stack: Stack, call: Call | None, change: Callable[[str, Any], Any]) -> None:
     """Put `change(key, value)` in the place of each argument, local and attribute."""
-    for depth, frame in enumerate(frames):
+    for depth, (frame, changing) in enumerate(zip(stack.frames, stack.changing)):
         now = dict(frame.f_locals)
         new = {name: change(f"{depth}:{name}", value) for name, value in now.items()}
         places.set_locals(frame, {name: v for name, v in new.items() if v is not now[name]})
-        for path, holder, name in _attributes(now, loops.changing(frame.f_code, frame.f_lineno)):
+        for path, holder, name in _attributes(now, changing):
             holder[name] = change(f"{depth}:{path}", holder[name])
     if call:
         call.change_arguments(lambda name, value: change(f"arg:{name}", value))
@@ -81,16 +75,20 @@ def replace(frames: Frames, call: Call | None, change: Callable[[str, Any], Any]
 
 def _attributes(names: dict[str, Any], changing: loops.Changing) -> list[tuple[str, Any, str]]:
     """The numbers on `self`, and any that the loop sets: a path, with the dict and key."""
-    found = []
-    own = getattr(names.get("self"), "__dict__", ()) if "self" in names else ()
-    paths = [("self", name) for name in own if name[0] != "_"]
-    for first, *middle, last in (*paths, *changing.attributes):
-        holder = getattr(names.get(first), "__dict__", None)
+    own = _own_names(names.get("self"))
+    found = [(f"self.{name}", own, name) for name in own if name[0] != "_"]
+    for first, *middle, last in changing.attributes:
+        holder = _own_names(names.get(first))
         for name in middle:
-            holder = getattr((holder or {}).get(name), "__dict__", None)
-        if type(holder) is dict and isinstance(holder.get(last), (int, float, np.number)):
-            found.append((".".join([first, *middle, last]), holder, last))
-    return found
+            holder = _own_names(holder.get(name))
+        found.append((".".join([first, *middle, last]), holder, last))
+    return [each for each in found if isinstance(each[1].get(each[2]), (int, float, np.number))]
+
+
+def _own_names(thing: object) -> dict[str, Any]:
+    """With none of its Python."""
+    names = object.__getattribute__(thing, "__dict__") if type(thing).__dictoffset__ else {}
+    return names if type(names) is dict else {}
 
 
 def _is_batch(value: Any) -> bool:

@@ -46,26 +46,47 @@ class Changing(NamedTuple):
     attributes: list[list[str]]  # each as a name and what follows it
 
 
-def position(frames: list[FrameType]) -> Position:
-    """Of the user's frames, innermost first."""
+class _Layout:
+    """What is the same each time that the script comes to a place by the same calls."""
+
+    def __init__(self, frames: list[FrameType]) -> None:
+        self.codes = [frame.f_code for frame in frames]  # so that their ids stay theirs
+        self.lines = tuple((frame.f_code.co_filename, frame.f_lineno) for frame in frames)
+        self.changing = [_changing(frame.f_code, frame.f_lineno) for frame in frames]
+        self.loop: Loop | None = None
+        loops = [(n, loop) for n, frame in enumerate(frames) for loop in _loops_around(frame)]
+        if not loops:
+            return
+        (depth, loop), inner = loops[0], None
+        if len(loops) > 1 and _is_a_part(loop, frames[depth], loops[1][1], frames[loops[1][0]]):
+            (depth, loop), inner = loops[1], loop
+        self.depth, self.loop, self.inner_loop = depth, loop, inner
+        self.trains, self.variables = bool(_trainers(loop, frames[depth])), _variables(loop)
+        self.path = tuple(caller.f_lasti for caller in frames[depth::-1])
+
+
+_layouts: dict[object, _Layout] = {}
+
+
+class Stack:
+    """The user's frames, innermost first, with the locals that their loops may change."""
+
+    def __init__(self, start: FrameType | None = None) -> None:
+        self.frames = frames = places.user_frames(start)
+        key = tuple([(id(frame.f_code), frame.f_lasti) for frame in frames])
+        layout = _layouts.get(key) or _layouts.setdefault(key, _Layout(frames))
+        self.layout, self.lines, self.changing = layout, layout.lines, layout.changing
+        self.locals = [places.read_locals(f, c.names) for f, c in zip(frames, layout.changing)]
+
+
+def position(stack: Stack | None) -> Position:
     if turn := here.turn:
         return Position(turn, inner_loop=turn)
-    loops = [
-        (n, loop) for n, f in enumerate(frames) for loop in _loops_around(f.f_code, f.f_lineno)
-    ]
-    if not loops:
+    if not (stack and (layout := stack.layout).loop):
         return Position()
-    (depth, loop), inner = loops[0], None
-    if len(loops) > 1 and _is_a_part(loop, frames[depth], loops[1][1], frames[loops[1][0]]):
-        (depth, loop), inner = loops[1], loop
-    frame = frames[depth]
-    return Position(
-        (id(frame), loop),
-        bool(_trainers(loop, frame)),
-        tuple(map(id, places.read_locals(frame, _variables(loop)).values())),
-        tuple([caller.f_lasti for caller in frames[depth::-1]]),
-        inner,
-    )
+    names, loop = stack.locals[layout.depth], (id(stack.frames[layout.depth]), layout.loop)
+    items = tuple([id(names.get(name)) for name in layout.variables])
+    return Position(loop, layout.trains, items, layout.path, layout.inner_loop)
 
 
 def follows(earlier: Position, error: BaseException) -> bool:
@@ -81,8 +102,7 @@ def follows(earlier: Position, error: BaseException) -> bool:
     return bool(loop.lineno < trail.tb_lineno <= loop.end_lineno)
 
 
-@functools.cache
-def changing(code: CodeType, line: int) -> Changing:
+def _changing(code: CodeType, line: int) -> Changing:
     around = _enclosing(code.co_filename, line)
     found = [node for node in around if isinstance(node, (ast.For, ast.While))]
     given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -112,10 +132,9 @@ def _read_in_block(file: str, line: int) -> set[str] | None:
     return {word for word, name in first_uses.items() if isinstance(name.ctx, ast.Load)}
 
 
-@functools.cache
-def _loops_around(code: CodeType, line: int | None) -> list[Loop]:
-    nodes = _enclosing(code.co_filename, line or 0)
-    is_inline = code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>", "<lambda>")
+def _loops_around(frame: FrameType) -> list[Loop]:
+    nodes = _enclosing(frame.f_code.co_filename, frame.f_lineno or 0)
+    is_inline = frame.f_code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>", "<lambda>")
     return [] if is_inline else [node for node in nodes if isinstance(node, (ast.For, ast.While))]
 
 
@@ -187,7 +206,6 @@ def _outside_loops(node: ast.AST) -> Iterator[ast.AST]:
             yield from _outside_loops(child)
 
 
-@functools.cache
 def _variables(loop: Loop) -> list[str]:
     """Those that a `for` sets, and its body does not."""
     if not isinstance(loop, ast.For):

@@ -25,6 +25,7 @@ from ..protocol.findings import Reported
 from ..rerun.snapshot import Snapshot
 from ..tracing.calls import Call
 from . import inputs
+from .loops import Stack
 from .step import Step, current
 from .steps import Steps
 
@@ -77,13 +78,11 @@ class Player:
 
     def before_call(self, call: Call) -> None:
         if self._can_feed():
-            frames = places.user_frames()
-            self._feed(inputs.where_is_call(call, frames), frames, call)
+            self._feed(inputs.where_is_call(call, stack := Stack()), stack, call)
 
     def before_tape(self) -> None:
         if self._can_feed():
-            frames = places.user_frames()
-            self._feed(inputs.where_is_tape(frames), frames, None)
+            self._feed(inputs.where_is_tape(stack := Stack()), stack, None)
 
     def on_finding(self, finding: Reported) -> None:
         if self._run.is_checking and findings.are_alike(finding.rule, self._finding.rule):
@@ -170,7 +169,7 @@ class Player:
         site = self._note_site()
         return bool(site and site.number == self._live(self._takes[0]["stage"]))
 
-    def _feed(self, where: Where, frames: inputs.Frames, call: Call | None) -> None:
+    def _feed(self, where: Where, stack: Stack, call: Call | None) -> None:
         self._note_site()
         site = self._steps.sites.at(where)
         if not self._takes:
@@ -179,21 +178,21 @@ class Player:
         elif self._is_next(site) or self._can_start_cold(where):
             if not self._run.is_checking:
                 self._resume()
-            self._advance(lambda take: self._inject(take, frames, call))
+            self._advance(lambda take: self._inject(take, stack, call))
         elif site and site.age > 100 and not self._run.is_checking:
             say_once("This loop comes before the recorded one, and so it runs to its end.")
 
-    def _inject(self, take: record.Take, frames: inputs.Frames, call: Call | None) -> None:
+    def _inject(self, take: record.Take, stack: Stack, call: Call | None) -> None:
         def given() -> Inputs:
             return (
                 {f"arg:{n}": v for n, v in call.named.items()}
                 if call
-                else inputs.of_block(frames[0])
+                else inputs.of_block(stack.frames[0])
             )
 
-        own = given() if call or frames else {}
+        own = given() if call or stack.frames else {}
         site = self._sites.get(self._live(take["stage"]))
-        inputs.replace(frames, call, functools.partial(self._reader.changed, take, site))
+        inputs.replace(stack, call, functools.partial(self._reader.changed, take, site))
         now = given() if own else {}
         for key, value in own.items() if take is self._failing else ():
             is_batch = any(map(values.shape, tensors.leaves(value)))

@@ -14,7 +14,8 @@ from ..adapters import keras_private, tf_private
 from ..model import values
 from ..model.run import Run
 from ..model.threads import here
-from ..rerun import op_log, sandbox, snapshot
+from ..rerun import effects, op_log, sandbox, snapshot
+from ..rerun.snapshot import Resource
 from ..tracing import copies, traces
 from ..tracing.calls import Call
 
@@ -36,6 +37,7 @@ class _Eager(threading.local):
 
 
 eager = _Eager()
+_steady: dict[int, tuple[Callable[[], object], float]] = {}  # a handle and its value, by its key
 
 
 def install_in(keras: Any, run: Run) -> None:
@@ -78,6 +80,8 @@ def note_scale(optimizer: Any) -> float | None:
 
 def of_graph(call: Call, result: Any) -> Reading:
     notes, reading = call.trace.notes, Reading()
+    for key in _steady.keys() & effects.of(call).written_keys:
+        on_write(key)
     shares = {}  # of several losses, each replica's last counts
     for key, value in call.wanted.items():
         if key[0] == RATE:
@@ -85,7 +89,9 @@ def of_graph(call: Call, result: Any) -> Reading:
         else:
             shares[key[1]] = loss = values.mean(value)
             reading.flaw = reading.flaw or values.flaw_of_number(loss)
-    if isinstance(result, tf.experimental.Optional):  # as of several steps in one call
+    if not shares and isinstance(
+        result, tf.experimental.Optional
+    ):  # as of several steps in one call
         result = result.get_value() if result.has_value() else None
     logged = [values.mean(loss) for loss in values.logged_loss(result)]
     reading.flaw = reading.flaw or values.flaw_of_number(sum(logged))
@@ -103,14 +109,35 @@ def of_graph(call: Call, result: Any) -> Reading:
 
 def of_eager_run(loss: Any) -> Reading:
     """The rate and the scale are the latest that this thread has seen."""
-    so_far, number = eager.reading, values.mean(loss) if values.floats(loss).size else None
+    is_plain = isinstance(loss, tf.Tensor) and loss.dtype.is_floating
+    so_far, number = eager.reading, values.mean(loss) if is_plain else None
     scale, so_far.scale = so_far.scale, None
     return Reading(number, values.flaw_of_number(number or 0), so_far.rate, scale, so_far.optimizer)
+
+
+def on_write(key: int) -> None:
+    _steady.pop(key, None)
+
+
+class _Variable:
+    """Such as a rate. It is read again only after a write."""
+
+    def __init__(self, resource: Resource) -> None:
+        self._resource = resource
+
+    def read(self) -> float:
+        resource = self._resource
+        known = _steady.get(resource.key)
+        if not known or known[0]() is not resource.handle:
+            known = _steady[resource.key] = (
+                weakref.ref(resource.handle),
+                values.mean(resource.read()),
+            )
+        return known[1]
 
 
 def _reader(value: Any) -> Callable[[], float | None]:
     """It adds no op to a graph that is being made."""
     if isinstance(variable := values.unwrap(value), tf.Variable):
-        found = snapshot.resources([variable])
-        return lambda: values.mean(found[0].read()) if found else None
+        return _Variable(snapshot.resources([variable])[0]).read
     return lambda: None if tf_private.is_symbolic(value) else values.mean(value)

@@ -86,7 +86,7 @@ def _run(
         with run.watching:
             asked = _elements(graph, fetches)
             if ops := _training_ops(notes, asked):
-                position = loops.position(places.user_frames())
+                position = loops.position(loops.Stack())
                 step = Step(0, None, feed_dict, position=position, unknown="this is Session code")
                 step.training = notes.training
                 steps.counter.confirm(step)

@@ -10,14 +10,14 @@ from ..history.batches import Copier
 from ..history.history import History
 from ..history.sites import FIT, Inputs, Sites, Where
 from ..history.step_log import LoggedCall
-from ..model import places
 from ..model.run import Run
 from ..model.threads import here
 from ..rerun import roles, sandbox
 from ..rerun.snapshot import Resource, Snapshot
-from . import inputs
+from . import readings
 from .counting import Counter
 from .events import Events
+from .loops import Stack
 from .step import Step, current
 
 
@@ -42,7 +42,7 @@ class Steps:
         """None in a callback, whose steps no replay would take."""
         if not (here.turn and (given := current.given)):
             return None
-        given.where = given.where or inputs.where(FIT, places.user_frames())
+        given.where = given.where or (FIT, Stack().lines)
         return given.where  # type: ignore[no-any-return]
 
     def describe(
@@ -87,6 +87,7 @@ class Steps:
 
     def on_write(self, handle: Any) -> None:
         """Ahead of any write to a variable, other than by a step's graph."""
+        readings.on_write(id(handle))
         if here.stopped:
             Snapshot.note_edit(id(handle))
         if running := sandbox.current.sandbox:

@@ -80,16 +80,15 @@ class Tapes:
         if self._before:
             self._before()
         block, steps, mode = self._block, self._steps, self._run.mode
-        frames = places.user_frames(caller)
-        position = loops.position(frames)
+        position = loops.position(stack := loops.Stack(caller))
         if steps.counter.number_at(position) > steps.counter.counted:
             steps.events.before_step()
-        is_users = bool(frames) and frames[0] is caller
+        is_users = caller in stack.frames[:1]
         if here.phase == "fit":
             block.where, given = steps.where_in_fit(), {inputs.BATCH: current.batch}
         else:  # a replica's thread has none of the loop's frames
-            block.where = None if here.turn else inputs.where_is_tape(frames)
-            given = inputs.with_loops(frames, inputs.of_block(caller) if is_users else {})
+            block.where = None if here.turn else inputs.where_is_tape(stack)
+            given = inputs.with_loops(stack, inputs.of_block(caller) if is_users else {})
         block.lacks = "a library holds its tape" * (not is_users and here.phase != "fit")
         block.inputs = (copier := steps.copier()).keep(given)
         block.size = copier.size

@@ -75,7 +75,7 @@ class Functions:
             self._before(call)
         outer, current.call = current.call, call
         try:
-            if eager and not tf.distribute.has_strategy():
+            if eager and not tf_private.has_strategy():
                 return shortcut.run(call, original)
             return original(function, *call.arguments, **call.keywords)
         except Exception:
