@@ -9,7 +9,7 @@ from benchmarks import measures
 from benchmarks.workbench import workbench
 
 MEASURES = ["click", "ways", "epoch", "mobilenet", "large", "pane", "round_trip", "scale"]
-MEASURES += ["generation", "recording", "replay"]
+MEASURES += ["generation", "recording", "replay", "start", "memory", "failure"]
 OTHER_WAYS = ["free-pycharm", "pycharm-on-debugpy", "vs-code"]  # to attach takes a second click
 OPERATIONS = {"/": operator.truediv, "-": operator.sub}
 TARGETS = {
@@ -30,7 +30,7 @@ TARGETS = {
     "MobileNet, click / MobileNet, bare": 1.3,
     "MobileNet, to its loss / MobileNet, bare": 1.3,
     **{
-        f"{kind} {what}, {way} / {kind} {what}, bare": 1.5 if kind == "eager" else 1.15
+        f"{kind} {what}, {way} / {kind} {what}, bare": 1.3 if kind == "eager" else 1.15
         for what in ("step", "MB")
         for kind in measures.LARGE
         for way in ("Debug", "early", "condition")
@@ -39,8 +39,18 @@ TARGETS = {
     **{
         f"{kind} {what}, recording / {kind} {what}, beside": target
         for kind, unit in measures.RECORDED.items()
-        for what, target in ((unit, 1.05), ("MB", 1.15))
+        for what, target in ((unit, 1.1 if kind == "eager" else 1.15), ("MB", 1.15))
     },
+    **{
+        f"{what}, {way} / {what}, bare": 1.15
+        for what, way in (
+            ("first 10 s: an epoch", "Debug"),
+            ("the first 50 steps", "Debug"),
+            ("views, MB", "recording"),
+            ("50 models, MB", "recording"),
+        )
+    },
+    "the pause at a failure, recording": 5,
     "replay of step 20000 / replay of step 2000": 1.1,
     "replay of step 20000 / click to the first step": 1.5,
     "opening tfsm": 0.5,

@@ -18,7 +18,9 @@ FIRST = (SCRIPT, "return parser.parse_known_args()")
 IDLE_PERCENT = 15
 TURNS = 6  # that are measured
 LARGE = ["dense", "embedding", "frozen", "eager"]
+QUICK = ["tiny graph", "table", "100 in a call"]
 RECORDED = dict.fromkeys([*LARGE, "small conv"], "step") | {"small dense": "epoch"}
+RECORDED |= dict.fromkeys(QUICK, "100 steps")
 
 
 def await_idle_machine():
@@ -151,6 +153,50 @@ def recording(bench):
     return samples
 
 
+def start(bench):
+    """Most runs under Debug are short."""
+    project, at_end = _project_with(bench, "once.py"), [(SCRIPT, "# at the end")]
+    samples = {}
+    for way, launch in {
+        "bare": lambda: _bare(project, "start"),
+        "Debug": lambda: closing(project.debug("--", "start", breakpoints=at_end)),
+    }.items():
+        await_idle_machine()
+        with launch() as run:
+            run.wait_for("first 50 steps")
+            samples |= _figures(run, way)
+    project = _project_with(bench, "turns.py")
+    words = ["--", "--kind", "small dense", "--turns", "2", "--turn"]
+    with (
+        _bare(project, *words[1:], "0") as bare,
+        closing(project.debug(*words, "1", breakpoints=at_end)) as debugged,
+    ):
+        runs = {"bare": bare, "Debug": debugged}
+        return samples | _take_turns(runs, "first 10 s:", "an epoch", 5, is_cold=True)
+
+
+def memory(bench):
+    project, samples = _project_with(bench, "once.py"), {}
+    for kind in ("views", "search"):
+        with _bare(project, kind) as bare:
+            samples |= _figures(bare.ends(0), "bare")
+        with closing(project.tfsm("train", "--", kind)) as train:
+            samples |= _figures(train.ends(0), "recording")
+    return samples
+
+
+def failure(bench):
+    with closing(_project_with(bench, "once.py").tfsm("train", "--", "failure")) as run:
+        run.wait_for("at step 300, at")
+        search = time.time() - float(re.search(r"Ended at (\S+)", run.output)[1])
+        return _figures(run.ends(0), "recording") | {"the search after the script": search}
+
+
+def _figures(run, way):
+    found = re.findall(r"Figure: (.*): (\S+)\n", run.output)
+    return {f"{name}, {way}": float(value) for name, value in found}
+
+
 def replay(bench):
     project, samples = _project_with(bench, "late_nan.py"), {}
     in_layer = [(SCRIPT, "# in a layer")]
@@ -167,7 +213,7 @@ def replay(bench):
     return samples
 
 
-def _take_turns(runs, kind, unit, count=TURNS):
+def _take_turns(runs, kind, unit, count=TURNS, is_cold=False):
     def turns(run):
         return [tuple(map(float, turn)) for turn in re.findall(r"Turn: (\S+) (\S+)\n", run.output)]
 
@@ -176,7 +222,7 @@ def _take_turns(runs, kind, unit, count=TURNS):
 
     for run in runs.values():
         await_turns(run, 2)
-    warm, samples = {way: len(turns(run)) for way, run in runs.items()}, {}
+    warm, samples = {way: 0 if is_cold else len(turns(run)) for way, run in runs.items()}, {}
     for way, run in runs.items():
         await_turns(run, warm[way] + count)
         seconds, peaks = zip(*turns(run)[warm[way] :][:count], strict=True)

@@ -2,22 +2,22 @@ import pytest
 
 
 @pytest.fixture
-def engine(tmp_path, request):
+def hook(tmp_path, request):
     """Installed in this process with no debugger, and with the test's own file as the script."""
     import tensorflow  # noqa: F401
-    from tfsm.hook.sources.engine import Engine
 
     from tfsm.hook.adapters import patches
-    from tfsm.hook.protocol import state
+    from tfsm.hook.boot.tf_features import Features
+    from tfsm.hook.debugger.extras import Extras
+    from tfsm.hook.model import user_code
+    from tfsm.hook.model.run import Run
     from tfsm.hook.protocol.job import Job
 
-    def start(**fields):
-        state.start(Job(script="", output_dir=str(tmp_path), **fields))
-        state.is_users.cache_clear()
-
-    start(source=str(request.path.parent), on_nan="fail")
-    engine = Engine(lambda: None)
-    engine.install()
-    yield engine
+    job = Job("", str(request.path.parent), "test", output_dir=str(tmp_path), on_nan="fail")
+    user_code.locate(job)
+    features = Features(run := Run(job))
+    features.install(Extras())
+    yield features
     patches.uninstall()
-    start(source="")
+    user_code.locate(Job("", ""))
+    assert run.watching.is_on and run.logging.is_on  # they would hide an error of the hook's

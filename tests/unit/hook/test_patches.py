@@ -38,3 +38,9 @@ def test_a_feature_that_misses_a_name_takes_back_only_its_own_patches(capsys):
         patches.wrap(Base, "renamed", shout)
     assert Base().greet() == "hello!"
     assert "Off with these library versions: the second" in capsys.readouterr().err
+
+
+def test_an_observer_that_fails_is_turned_off_and_changes_nothing(capsys):
+    patches.observe(Base, "greet", lambda *_: 1 / 0)
+    assert [Base().greet(), Base().greet()] == ["hello"] * 2
+    assert capsys.readouterr().err.count("Watching greet has failed (ZeroDivisionError") == 1

@@ -1,5 +1,6 @@
-"""Counting steps, and what `tfsm` and the guard make of them."""
+"""Counting steps, and what `tfsm` and the checks make of them."""
 
+import dataclasses
 import gc
 import weakref
 
@@ -7,7 +8,7 @@ import pytest
 
 tf = pytest.importorskip("tensorflow")
 
-from tfsm.hook.protocol import state  # noqa: E402
+from tfsm.hook.model.run import RunEnded  # noqa: E402
 
 pytestmark = pytest.mark.slow
 
@@ -24,17 +25,17 @@ def update(request):
     return tf.function(improve) if request.param == "graph" else improve
 
 
-def test_two_updates_in_an_iteration_are_one_step(engine, update):
+def test_two_updates_in_an_iteration_are_one_step(hook, update):
     first, second, numbers = tf.Variable(9.0), tf.Variable(9.0), []
     for _ in range(2):
         for _ in "ab":
             update(first)
             update(second)
-            numbers.append(state.step_number)
+            numbers.append(hook.steps.run.step)
     assert numbers == [1, 2, 3, 4]
 
 
-def test_an_inner_loop_of_methods_is_part_of_the_step(engine):
+def test_an_inner_loop_of_methods_is_part_of_the_step(hook):
     class Pair:
         maker, critic = tf.Variable(90.0), tf.Variable(90.0)
 
@@ -49,51 +50,51 @@ def test_an_inner_loop_of_methods_is_part_of_the_step(engine):
         for _ in range(3):
             pair.criticise()
         pair.make()
-    assert state.step_number == 2
+    assert hook.steps.run.step == 2
 
 
-def test_a_while_loop_and_calls_with_no_loop(engine, update):
+def test_a_while_loop_and_calls_with_no_loop(hook, update):
     weight = tf.Variable(9.0)
-    while state.step_number < 3:
+    while hook.steps.run.step < 3:
         update(weight)
     update(weight)
     update(weight)
-    assert state.step_number == 5
+    assert hook.steps.run.step == 5
 
 
-def test_a_tape_that_trains_nothing_is_no_step(engine):
+def test_a_tape_that_trains_nothing_is_no_step(hook):
     x = tf.constant(2.0)
     with tf.GradientTape() as tape:
         tape.watch(x)
         y = x * x
     tape.gradient(y, x)
-    assert (state.step_number, engine.view()) == (0, None)
+    assert (hook.steps.run.step, hook.view()) == (0, None)
 
 
-def test_the_view_has_the_gradients_from_before_the_update(engine, update):
+def test_the_view_has_the_gradients_from_before_the_update(hook, update):
     update(weight := tf.Variable(4.0, name="w"))
-    view = engine.view()
+    view = hook.view()
     assert (float(view.loss), float(view.gradients["w"]), float(weight)) == (2, 0.25, 3.75)
 
 
-def test_weights_of_one_name_are_told_apart(engine):
+def test_weights_of_one_name_are_told_apart(hook):
     weights = [tf.Variable(1.0, name="w"), tf.Variable(2.0, name="w")]
     with tf.GradientTape() as tape:
         loss = weights[0] * weights[1]
     tape.gradient(loss, weights[::-1])
-    assert {name: float(g) for name, g in engine.view().gradients.items()} == {"w": 2, "w (2)": 1}
+    assert {name: float(g) for name, g in hook.view().gradients.items()} == {"w": 2, "w (2)": 1}
 
 
-def test_the_guard_names_the_step_and_the_op(engine, update, tmp_path):
+def test_a_nan_names_the_step_and_the_op(hook, update, tmp_path):
     weight = tf.Variable(9.0)
-    with pytest.raises(state.NanFound):
+    with pytest.raises(RunEnded):
         for x in (1.0, 1.0, -1.0):
             update(weight, tf.constant(x))
     report = (tmp_path / "nan-report.txt").read_text()
     assert "at step 3. It arose in the forward pass, in op Sqrt" in report
 
 
-def test_a_dropped_model_is_not_kept_alive(engine):
+def test_a_dropped_model_is_not_kept_alive(hook):
     class Trainer:
         def __init__(self):
             self.weight = tf.Variable(9.0)
@@ -109,3 +110,16 @@ def test_a_dropped_model_is_not_kept_alive(engine):
     gc.collect()
     gc.collect()
     assert weight() is None
+
+
+def test_nor_are_the_weights_of_an_eager_loop(hook):
+    def train():
+        weight = tf.Variable(9.0)
+        for _ in range(3):
+            improve(weight)
+        return weakref.ref(weight)
+
+    hook.steps.run.mode = dataclasses.replace(hook.steps.run.mode, reruns=False, examines=False)
+    weight = train()
+    gc.collect()
+    assert weight() is None and not hook.steps.history.log

@@ -52,9 +52,10 @@ def untraced_if_idle() -> AbstractContextManager[None]:
 
 def is_pointless() -> bool:
     """Nothing traces this thread as it is."""
-    if not pydevd_private.is_attached():  # a profiler of the script's own must see all
-        return not here.profiled
-    return pydevd_monitoring.is_on() and not sys.getprofile()
+    if here.profiled:
+        return False
+    # A profiler of the script's own must see all.
+    return pydevd_monitoring.is_on() or not pydevd_private.is_attached()
 
 
 def is_idle() -> bool:

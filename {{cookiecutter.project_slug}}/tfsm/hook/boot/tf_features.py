@@ -131,7 +131,10 @@ class Features:
                     self._graphs.inference.install_in(keras)
 
     def _write(self, original: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if self._run.watching.is_on and tf.executing_eagerly():
+        is_routine = (
+            arguments and not self._is_prepared and self.steps.history.is_routine(arguments[0])
+        )
+        if not is_routine and self._run.watching.is_on and tf.executing_eagerly():
             with self._run.watching:
                 handle = (
                     arguments[0] if arguments else keywords.get("resource", keywords.get("ref"))

@@ -193,6 +193,7 @@ class Dispatcher:
                 finding.step = finding.step or step.as_of(None, facts.log if facts else None)
                 self._reporter.report(finding)
         progress.suspects = {f.key for f in found if not causes.explains(progress.causes, f.rule)}
+        progress.training.is_suspected = bool(progress.suspects)
         step_facts.release(step, facts.log if facts else None)
 
     def _examine(self, progress: Progress, step: Step) -> StepFacts | None:

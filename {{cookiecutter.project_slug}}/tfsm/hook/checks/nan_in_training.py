@@ -125,6 +125,8 @@ class NanInTraining(Check):
             provisional, case = self._unexplained.popleft()
             for finding in self._explain(case):
                 finding.replaces, finding.saved = provisional, None
+                if finding.cause == nan_origin.NOT_REPRODUCED:
+                    finding.cause = "A replay may name the line inside that call."
                 yield finding
 
     def _on_flawed_loss(self, case: _Case, training: Training, state: _State) -> Results:
@@ -196,6 +198,7 @@ class NanInTraining(Check):
                 step = step.as_of(None)
                 step.unknown = "the step cannot be replayed"
             finding.step, finding.saved = step, saved
+            finding.has_origin = bool(finding.stack)
             finding.stack = finding.stack or case.stack
             yield finding
 
@@ -213,8 +216,8 @@ class NanInTraining(Check):
 
     def _first_to_damage(self, case: _Case) -> SavedStep | None:
         saved, training = case.saved, case.step.training
-        if not is_worth_going_back(self.run, saved):
-            raise Unrepeatable("that would take long, and is left to a replay")
+        if saved and not is_worth_going_back(self.run, saved):
+            return saved.at_snapshot()  # most NaNs come with the batch, whatever the weights
         if saved and training and case.damaged and training.moves_weights:
             hurt = {id(variable) for _, variable in case.damaged}
             things = [each for each in training.written if id(each.variable) in hurt]

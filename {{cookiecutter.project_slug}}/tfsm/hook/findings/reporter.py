@@ -90,7 +90,8 @@ class Reporter:
         start = f"{finding.damage} {self._when(finding)}." if finding.is_provisional else ""
         is_kept = written and written in self._records.kept
         command = self._records.command(written) if written and is_kept else ""
-        say(f"{start or reported.headline} {command}".strip())
+        words = start or reported.headline, reported.details * (not finding.has_origin), command
+        say(" ".join(filter(None, words)))
         return reported
 
     def _tell(self, finding: Finding) -> Reported:

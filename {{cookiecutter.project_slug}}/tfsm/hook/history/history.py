@@ -21,6 +21,7 @@ from .step_log import KEPT_BATCHES, LoggedCall, StepLog
 CHEAP = 1 * MB  # of variables, to save or check them at each step whatever the time
 FEW_BATCHES = 4 * MB
 TIME_SHARE, RECORDING_SHARE = 0.025, 0.01
+TAPE_PAUSE = 0.5  # seconds between the snapshots of an eager loop, which only a record needs
 BYTES_A_SECOND = 1e9  # for the copy that a snapshot in memory leaves to the next write
 
 
@@ -33,6 +34,7 @@ class History(threading.local):
         self._saved: object = None  # the latest graph's variables, once the snapshot has them
         self._since_tape: Snapshot | None = None
         self._often_written: dict[int, Resource] = {}
+        self._routine: set[int] = set()  # keys
         self.wants_snapshot = False
 
     @property
@@ -70,10 +72,14 @@ class History(threading.local):
         base, self._since_tape = self._since_tape, None
         log = self._log_for(logged, is_closed=False)
         if base is not None and (is_exact or self._is_due(log, logged)):
-            with self._budget.spending():
+            with self._budget.spending(pause=TAPE_PAUSE):
                 self._begin(log, base)
         log.add(logged)
         return log
+
+    def is_routine(self, handle: Any) -> bool:
+        """An eager update of a weight that the snapshot has, in a run that only records."""
+        return id(handle) in self._routine and self._since_tape is None
 
     def on_write(self, handle: Any) -> None:
         """Ahead of any write, other than by a step's graph."""
@@ -92,6 +98,10 @@ class History(threading.local):
         if base is not None and key not in base and (resource := snapshot.behind(handle)):
             with self._budget.spending(min(resource.size, IN_MEMORY) / BYTES_A_SECOND, pause=0):
                 self._save(log, [resource])
+        elif base is not None and not (
+            self._run.mode.reruns or log.is_fit or log.used or key in log.dials
+        ):
+            self._routine.add(key)
 
     def spare_the_disk(self) -> None:
         """After a fit(), when the script is likely to save its model."""
@@ -119,6 +129,7 @@ class History(threading.local):
             log.begin(None, "its variables could not be saved in the time")
             self._log = weakref.ref(log)
         if site is not earlier:
+            self._routine = set()
             log.dials |= site.dials.keys()
         log.take_writes(logged, keeps_all=self._run.mode.reruns)
         return log
@@ -144,7 +155,7 @@ class History(threading.local):
         return snapshot.size_of(written) <= (IN_MEMORY if self._run.mode.reruns else CHEAP)
 
     def _begin(self, log: StepLog, base: Snapshot) -> None:
-        self._saved, self.wants_snapshot = None, False
+        self._saved, self._routine, self.wants_snapshot = None, set(), False
         log.begin(base)
 
     def _save(self, log: StepLog, things: list[Resource]) -> None:

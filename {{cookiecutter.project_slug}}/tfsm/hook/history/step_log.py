@@ -6,7 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..model import values
@@ -187,18 +187,26 @@ class SavedStep:
     @contextmanager
     def rewound(self) -> Iterator[None]:
         """With the variables as they were just before it."""
-        with self._at_snapshot():
+        with self._restored():
             for logged in self.earlier:
                 logged.run_again()
             if self.logged.writes:
                 self.logged.writes.restore()
             yield
 
+    def at_snapshot(self) -> SavedStep:
+        """The same call, to be run on older variables where the exact ones are out of reach."""
+        if not (base := self.segments[-1].snapshot):
+            raise Unrepeatable(self.gap)
+        saved = self.before(replace(self.logged, problem="", writes=None))
+        saved.gap, saved.segments = "", [Segment(base, [saved.logged])]
+        return saved
+
     def first_after_which(self, holds: Callable[[], bool]) -> SavedStep:
         """It is known to hold after this one."""
         if not self.earlier:
             return self
-        with self._at_snapshot():
+        with self._restored():
             for logged in self.earlier:
                 logged.run_again()
                 if holds():
@@ -206,7 +214,7 @@ class SavedStep:
         return self
 
     @contextmanager
-    def _at_snapshot(self) -> Iterator[None]:
+    def _restored(self) -> Iterator[None]:
         if problem := self.gap or self.logged.problem:
             raise Unrepeatable(problem)
         whole = Snapshot()

@@ -78,7 +78,7 @@ def any_flaw(tensors: Iterable[Any]) -> bool:
     for tensor in tensors:
         is_plain = isinstance(tensor, tf.Tensor) and tensor.dtype is tf.float32
         if is_plain and "CPU" in tensor.device and (view := memoryview(tensor)).nbytes < 2**20:
-            if not np.isfinite(view).all():
+            if np.count_nonzero(np.isfinite(view)) * 4 < view.nbytes:
                 return True
         elif flaw(tensor):
             return True

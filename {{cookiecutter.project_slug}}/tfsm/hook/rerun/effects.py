@@ -123,6 +123,10 @@ def variables(call: Call) -> Variables:
     by_key = {**known.captured, **{r.key: r for r in given}}
     inputs = enumerate(call.inputs)
     used = [(index, by_key[id(handle)]) for index, handle in inputs if id(handle) in by_key]
+    for index, resource in used:
+        if resource.size > snapshot.IN_MEMORY:
+            users = call.graph.inputs[index].consumers()
+            resource.is_table |= any(op.type == "ResourceGather" for op in users)
     found = [r for _, r in used], [r for index, r in used if index not in known.read_only]
     known.variables = None if given else found
     known.written_keys = {resource.key for resource in found[1]}

@@ -131,6 +131,7 @@ class OpLog:
         self.layers: list[LayerCall] = []  # in the order in which they ended
         self.moves: dict[int, tuple[float, float]] | None = None  # filled in if it is a dict
         self._ops: list[Op] = []
+        self._outside: dict[FrameType, tuple[list[places.Place], Telling]] = {}
         self._losses: dict[FrameType, CrossEntropy] = {}
         # An eager loop records every step and reads hardly any, so the reading is left for later.
         self._unread: list[tuple[Any, Any, Any, list[places.Place], Telling, FrameType | None]] = []
@@ -163,6 +164,7 @@ class OpLog:
         """They hold the weights' values, which the update would then have to copy."""
         for held in (self._unread, self._ops, self._producers, self._consumers, self._losses):
             held.clear()
+        self._outside.clear()
 
     def forget(self) -> None:
         """Its frames lead back to it, so it would hold its gradients until a collection."""
@@ -204,10 +206,12 @@ class OpLog:
     ) -> None:
         if current.log is not self or (outputs and not hasattr(outputs[0], "numpy")):
             return
+        caller = None if kind in NEVER_SHOWN else sys._getframe(1)
+        self._unread.append((kind, inputs, outputs, *self._walk(caller), caller))
+
+    def _walk(self, frame: FrameType | None) -> tuple[list[places.Place], Telling]:
         stack: list[places.Place] = []
         telling: Telling = []
-        frame: FrameType | None = None if kind in NEVER_SHOWN else sys._getframe(1)
-        caller = frame
         while frame:
             code = frame.f_code
             if (role := _roles.get(id(code))) is None:
@@ -220,8 +224,13 @@ class OpLog:
                         break
                 if role & USERS and (place := places.of(frame)):
                     stack.append(place)
+                elif code.co_name == "call":  # all that is outside a layer waits while that runs
+                    if frame not in self._outside:
+                        self._outside[frame] = self._walk(frame.f_back)
+                    more, told = self._outside[frame]
+                    return stack + more, telling + [(f, is_in and not stack) for f, is_in in told]
             frame = frame.f_back
-        self._unread.append((kind, inputs, outputs, stack, telling, caller))
+        return stack, telling
 
     def _read(self) -> None:
         unread, self._unread = self._unread, []

@@ -64,5 +64,5 @@ def error_of(call: Call, log: OpLog | None = None) -> Exception | None:
 
 def damaged(things: Iterable[Resource]) -> values.Pairs:
     watched = (r for r in things if r.is_weight or roles.is_statistic(r))
-    weights = ((resource.read(), resource.variable) for resource in watched)
-    return [(value, v) for value, v in weights if v is not None and values.flaw(value)]
+    flawed = (r for r in watched if r.variable is not None and any(map(values.flaw, r.pieces())))
+    return [(resource.read(), resource.variable) for resource in flawed]

@@ -21,6 +21,7 @@ from ..model import values
 MB = 2**20
 SMALL = 64 * 1024  # bytes
 IN_MEMORY = 32 * MB  # of a snapshot that is kept. The rest goes to disk.
+PIECE = 4 * MB
 DISK_SHARE = 0.1  # of the free space. The script's own files come first.
 
 
@@ -30,6 +31,7 @@ class Resource:
     def __init__(self, handle: Any, dtype: Any, size: int, variable: Any = None) -> None:
         self.handle, self.dtype, self.key = handle, dtype, id(handle)
         self.size = size  # in bytes
+        self.is_table = False  # a graph looks its rows up
         self.is_weight = variable is not None and bool(variable.trainable and dtype.is_floating)
         self._variable = (lambda: None) if variable is None else weakref.ref(variable)
 
@@ -41,6 +43,21 @@ class Resource:
     def read(self) -> Any:
         """It costs no copy until the variable is written."""
         return tf_private.read(self.handle, self.dtype)
+
+    def pieces(self) -> Iterator[Any]:
+        """By rows, if that spares a copy of all: TensorFlow copies a table whenever it is read."""
+        rows = (
+            self.variable.shape[0]
+            if self.is_table and self.size > IN_MEMORY and self.variable is not None
+            else None
+        )
+        if not rows:
+            yield self.read()
+            return
+        count = max(1, rows * PIECE // self.size)
+        for start in range(0, rows, count):
+            indices = tf.range(start, min(start + count, rows))
+            yield tf.raw_ops.ResourceGather(resource=self.handle, indices=indices, dtype=self.dtype)
 
     def write(self, value: Any) -> None:
         tf.raw_ops.AssignVariableOp(resource=self.handle, value=value)
@@ -134,11 +151,10 @@ class Snapshot:
         """Those that it has already stay as they are."""
         for resource in things:
             if resource.key not in self._saved:
-                value = resource.read()
                 self.size, self.count = self.size + resource.size, self.count + 1
                 is_beyond = self._is_kept and self.size > IN_MEMORY
-                if is_beyond and resource.size > SMALL and resource.dtype.is_floating:
-                    value = self._store(value)
+                is_large = resource.size > SMALL and resource.dtype.is_floating
+                value = self._store(resource) if is_beyond and is_large else resource.read()
                 self._saved[resource.key] = resource, value
 
     def value(self, key: int) -> Any:
@@ -176,17 +192,18 @@ class Snapshot:
         for snapshot in list(cls._returns):
             snapshot._saved.pop(key, None)
 
-    def _store(self, value: Any) -> _OnDisk:
+    def _store(self, resource: Resource) -> _OnDisk:
         if self.size > DISK_SHARE * shutil.disk_usage(tempfile.gettempdir()).free:
             raise OSError(errno.ENOSPC, "the temporary folder has too little room to spare")
         if not self._file:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this does)
             weakref.finalize(self, self._file.close)
-        array = np.asarray(value)
-        where = _OnDisk(self._file.seek(0, 2), array.dtype, array.shape)
-        self._file.write(array.reshape(-1).view(np.uint8).data)
+        offset, rows = self._file.seek(0, 2), 0
+        for array in map(np.asarray, resource.pieces()):
+            self._file.write(array.reshape(-1).view(np.uint8).data)
+            rows += len(array)
         self._file.flush()
-        return where
+        return _OnDisk(offset, array.dtype, (rows, *array.shape[1:]))
 
     def _load(self, value: Any) -> Any:
         if not (isinstance(value, _OnDisk) and self._file):

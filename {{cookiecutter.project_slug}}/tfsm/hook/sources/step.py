@@ -40,6 +40,7 @@ class Training:
         self.log: StepLog | None = None
         self.optimizer: Callable[[], Any] = lambda: None
         self.has_failed = False  # with a NaN, from which it has not recovered
+        self.is_suspected = False  # the checks may want its latest step again, should it end there
         self.stash = Stash()
 
     def begin(self, step: Step) -> None:

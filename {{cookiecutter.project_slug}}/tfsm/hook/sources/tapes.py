@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from ..adapters import patches, pausing, tf_private
 from ..data import feeds
+from ..history.history import CHEAP
 from ..history.sites import Inputs, Where
 from ..model import places, user_code, values
 from ..model.threads import here
@@ -157,8 +158,8 @@ class Tapes:
         step: Step | None,
         in_loop: bool,
     ) -> None:
-        block, watched = self._block, map(values.unwrap, tf.nest.flatten(sources))
-        asked = zip(tf.nest.flatten(gradients), watched)
+        block, watched = self._block, map(values.unwrap, _flat(sources))
+        asked = zip(_flat(gradients), watched)
         every = [pair for pair in asked if isinstance(pair[1], tf.Variable)]
         if in_loop and not tf_private.is_persistent(tape):
             block.usable.remove(id(tape))
@@ -172,7 +173,7 @@ class Tapes:
             return
         pairs = [pair for pair in every if pair[0] is not None]
         scaling.pass_on(target, (gradient for gradient, _ in pairs))
-        targets = tf.nest.flatten(target)
+        targets = _flat(target)
         if step:
             step.loss, step.gradients = target, [*step.gradients, *pairs]
             step.differentiated += 1
@@ -210,6 +211,9 @@ class Tapes:
         training.latest = step
         if not self._run.mode.reruns:  # plain Python would free them with the script's own names
             step.loss, step.gradients = None, []
+        is_needed = is_flawed or block.usable or training.is_suspected
+        if step.op_log and not is_needed and snapshot.size_of(step.weights) > CHEAP:
+            step.op_log.forget_ops()
 
     def _log(self, step: Step, training: Training, is_exact: bool) -> None:
         block, steps = self._block, self._steps
@@ -233,6 +237,16 @@ class Tapes:
     def _release(self, key: tuple[int, ...]) -> None:
         if training := self._trainings.pop(key, None):
             training.release()
+
+
+def _flat(structure: Any) -> list[Any]:
+    """As a rule it is a tensor or a list, for which tf.nest is slow."""
+    if isinstance(structure, tf.Tensor):
+        return [structure]
+    is_flat = type(structure) is list and not any(
+        isinstance(x, (list, tuple, dict)) for x in structure
+    )
+    return structure if is_flat else list(tf.nest.flatten(structure))
 
 
 def _arrays(frame: FrameType) -> dict[str, Any]:

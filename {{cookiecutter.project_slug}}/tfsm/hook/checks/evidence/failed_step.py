@@ -60,7 +60,9 @@ class FailedStep:
 
 
 def is_worth_going_back(run: Run, saved: SavedStep | None) -> bool:
-    return run.mode.reruns or not saved or saved.seconds <= SEARCH_SECONDS
+    if run.mode.reruns or not saved:
+        return True
+    return saved.seconds <= SEARCH_SECONDS and not (saved.gap or saved.logged.problem)
 
 
 def joined(inner: Stack, outer: Stack) -> Stack:
