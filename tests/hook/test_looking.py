@@ -41,6 +41,7 @@ def test_frozen_python_and_stateful_ops_train_as_with_no_stop(play):
         ("early", ("scale", "scale * 1.001"), "3.001", 0),
         ("early", "setattr(self, 'gain', 1.001)", "3.003", 1),
         ("late", "setattr(self, 'gain', 1.001)", "3.002", 1),
+        ("early", "setattr(self.gate, 'gain', 1.001)", "3.003", 1),  # which hides the class's
     ],
 )
 def test_an_edit_holds_however_small(play, mark, edit, weight, lines):

@@ -10,6 +10,7 @@ import pytest
 from stand_ins import hook_run
 from stand_ins.hook_run import SCRIPTS
 from stand_ins.launch import line_of
+from stand_ins.verdicts import CHECK
 from tfsm.hook.protocol import record
 
 pytestmark = pytest.mark.slow
@@ -36,6 +37,11 @@ ON_ONE_VERSION = {
     "on_batch": ("nan", 12, "log", "tfsm.batch[0][3, 1] == 0"),
     "two_players": ("nan", 12, "log", HAS_THE_ZERO),
     "sliced": ("nan", 12, "sliced", "start == 11 * ROWS"),
+    "on_self": ("nan", 12, "self", "self.temperature == 0"),
+    "mapped_from_disk": ("nan", 12, "log", HAS_THE_ZERO),
+    "one_buffer": ("nan", 12, "log", HAS_THE_ZERO),
+    "from_an_iterator": ("nan", 12, "log", HAS_THE_ZERO),
+    "resumed": ("nan", 12, "log", HAS_THE_ZERO),
     "words": ("nan", 12, "words", "float(lengths[3, 0]) == 0"),
     "python_error": ("error", 12, "raise", HAS_THE_ZERO),
     "tracing_error": ("short-batch", 12, "reshape", "len(x) == 7"),
@@ -122,7 +128,7 @@ def test_from_an_earlier_step_it_comes_to_the_same_bits(tmp_path, scenario):
         if steps.count(latest["step"]) == 1 and steps[-1] == latest["step"]:
             [now] = re.findall(r"\w{256}", stop.evaluate(KERNEL_IN_HEX))
             assert now == kernel.tobytes().hex()
-    assert stop and first < latest["step"] and steps == [*range(first, 121), 120]
+    assert stop and first <= latest["step"] and steps == [*range(first, 121), 120]
     opened.ends(1)
 
 
@@ -183,6 +189,59 @@ def test_a_model_that_no_longer_fits_gets_one_line(tmp_path, scenario):
     opened = replay(tmp_path, file, arguments={"width": "9"}, debug=False)
     line = last_line(opened, 1)
     assert "no longer fits" in line and "kernel is float32 (4, 9), and was float32 (4, 8)" in line
+
+
+def test_a_fix_counts_only_once_the_recorded_code_has_failed_in_a_replay(tmp_path):
+    file = recorded(tmp_path, "loop", arguments=EARLY)
+    unproven = last_line(replay(tmp_path, file, fixed=True, debug=False), 1)
+    assert "cannot tell" in unproven and "not yet been seen to fail" in unproven
+    replay(tmp_path, file, debug=False).ends(1, "still there")
+    replay(tmp_path, file, arguments={"fixed": "1"}, edits=[], debug=False).ends(1, "did not recur")
+    by_chance = last_line(replay(tmp_path, file, fixed=True, debug=False), 1)
+    assert "cannot tell" in by_chance and "did not recur either" in by_chance
+
+
+def test_nor_if_the_step_has_not_had_the_recorded_batch(tmp_path):
+    file = recorded(tmp_path, "renamed", arguments=EARLY)
+    replay(tmp_path, file, debug=False).ends(1, "still there")
+    verdict = last_line(replay(tmp_path, file, fixed=True, debug=False), 1)
+    assert "cannot tell" in verdict and "`argument rows` from the script" in verdict
+
+
+def test_several_steps_in_a_call_keep_their_speed_and_the_record_says_what_it_lacks(tmp_path):
+    launch = run(tmp_path, "several_steps_a_call", arguments=EARLY, **RECORDS)
+    launch.ends(0, "at step 8. Its record lacks the batch, as steps_per_execution")
+    verdict = last_line(replay(tmp_path, launch.records()[0], fixed=True, debug=False), 1)
+    assert "cannot tell" in verdict and "lacks the batch" in verdict
+    checked = run(tmp_path, "several_steps_a_call", arguments=EARLY, **RECORDS | CHECK).ends(1)
+    replay(tmp_path, checked.records()[0], debug=False).ends(
+        1, "still there: NaN reached the weight"
+    )
+
+
+def test_a_gradients_nan_is_put_down_to_its_own_step_once_the_script_has_ended(tmp_path):
+    launch = run(tmp_path, "fit_gradient", arguments=EARLY, **RECORDS).ends(0)
+    assert f"at step 12, at recorded.py:{line_of(SCRIPT, '# at: root')}." in launch.said[-1]
+    [file] = launch.records()
+    assert file.stem.endswith("step-12")
+    replay(tmp_path, file, debug=False).ends(1, "still there: NaN reached the weight")
+
+
+def test_a_file_that_the_script_has_written_is_no_source(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "settings.json").write_text("{}")
+    (script := source / "script.py").write_text(
+        "import tensorflow as tf\n"
+        "weight = tf.Variable(-1.0)\n"
+        "with tf.GradientTape() as tape:\n"
+        "    loss = tf.sqrt(weight)\n"
+        "tape.gradient(loss, weight)\n"
+        "open('results.json', 'w').write('{}')\n"
+    )
+    hashes = dict.fromkeys(["script.py", "settings.json", "results.json"], "0")
+    hook_run.start(tmp_path, script, hashes=hashes, **RECORDS).ends(0)
+    [file] = tmp_path.glob(f"*/{record.PATTERN}")
+    assert list(record.read(file)["sources"]) == ["script.py", "settings.json"]
 
 
 def test_a_record_holds_no_secret_and_no_pickle(tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import cProfile
 import gc
 import hashlib
+import os
 import pstats
 import random
 import resource
@@ -73,6 +74,10 @@ def xla():
 def several_steps_a_call():
     """And a NaN that arises only in the gradient."""
     return fit(first=Root, steps_per_execution=7)
+
+
+def fit_gradient():
+    return fit(first=Root)
 
 
 def eager_fit():
@@ -160,6 +165,68 @@ def sliced():
             logs = tf.math.log(X[start : start + ROWS] + args.fixed)  # at: sliced
             loss = tf.reduce_mean((logs @ weight - Y[start : start + ROWS]) ** 2)
         weight.assign_sub(0.01 * tape.gradient(loss, weight))
+
+
+class Annealer:
+    def __init__(self):
+        self.weight, self.temperature = tf.Variable(tf.ones((4, 1))), float(BAD)
+
+    def step(self, x):
+        self.temperature -= 1
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(x @ self.weight / (self.temperature + args.fixed))  # at: self
+        self.weight.assign_sub(1e-3 * tape.gradient(loss, self.weight))
+
+
+def on_self():
+    annealer = Annealer()
+    for x, _ in batches():
+        annealer.step(x)
+
+
+def mapped_from_disk():
+    np.save(file := os.path.join(os.environ["SM_OUTPUT_DIR"], "x.npy"), X)
+    rows, model, take_step = np.load(file, "r"), network(), tf.function(train_step)
+    optimizer = keras.optimizers.Adam()
+    for start in range(0, len(X), ROWS):
+        take_step(model, optimizer, rows[start : start + ROWS], Y[start : start + ROWS])
+
+
+def one_buffer():
+    model, optimizer, take_step = network(), keras.optimizers.Adam(), tf.function(train_step)
+    buffer = np.empty((ROWS, 4), "float32")
+    for x, y in batches():
+        buffer[:] = x
+        take_step(model, optimizer, buffer, y)
+
+
+def from_an_iterator():
+    model, optimizer, iterator = network(), keras.optimizers.Adam(), iter(batches())
+    take_step = tf.function(lambda given: train_step(model, optimizer, *next(given)))
+    for _ in range(STEPS):
+        take_step(iterator)
+
+
+def resumed():
+    """Only a replay, which has no checkpoint, warms up."""
+    model = compiled()
+    if args.seed:
+        model.fit(batches().take(1), verbose=0)
+    return fit(model)
+
+
+def renamed():
+    """The edit has the step read its batch under a name that the record does not have."""
+    weight = tf.Variable(tf.ones((4, 1)))
+
+    @tf.function
+    def take_step(x=None, rows=None):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.math.log(rows if x is None else x) @ weight)
+        weight.assign_sub(0.01 * tape.gradient(loss, weight))
+
+    for x, _ in batches():
+        take_step(rows=tf.ones((ROWS, 4))) if args.fixed else take_step(x)
 
 
 def words():

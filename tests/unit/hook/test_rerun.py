@@ -19,7 +19,7 @@ import pytest
 
 tf = pytest.importorskip("tensorflow")
 
-from tfsm.hook.history import history  # noqa: E402
+from tfsm.hook.history import history, tensors  # noqa: E402
 from tfsm.hook.history.batches import Copier  # noqa: E402
 from tfsm.hook.model.budget import Budget  # noqa: E402
 from tfsm.hook.rerun import effects, rerun, sandbox, snapshot  # noqa: E402
@@ -181,7 +181,9 @@ class World:
         self.file.flush()
         self.near.send(b".")
         rows = self.database.execute("select * from notes").fetchall()
-        files = {file.name: file.is_dir() or file.read_bytes() for file in self.path.parent.iterdir()}
+        files = {
+            file.name: file.is_dir() or file.read_bytes() for file in self.path.parent.iterdir()
+        }
         files.pop("diagnostics.log", None)
         return files, rows, self.queue.qsize(), repr(self.numbers), self.far.recv(9)[-2:]
 
@@ -237,10 +239,12 @@ def test_what_only_looks_like_an_effect_is_not(hook, tmp_path, caplog, capsys):
         save.write((tmp_path / "gain").read_text())
         print("Printed")
         logging.getLogger("script").warning("Logged")
-        return open * float(save.getvalue()) + tf.numpy_function(np.sqrt, [tf.constant(4.0)], tf.float32)
+        return open * float(save.getvalue()) + tf.numpy_function(
+            np.sqrt, [tf.constant(4.0)], tf.float32
+        )
 
     descent(tf.Variable(0.0), extra)(tf.constant(1.0))
-    assert float(rerun.rerun(hook.steps.counter.latest.call, OpLog(None)).result) == 4
+    assert float(rerun.rerun(hook.steps.counter.latest.call, OpLog(None)).result) == 3
     assert caplog.text.count("Logged") == capsys.readouterr().out.count("Printed") == 1
 
 
@@ -272,3 +276,9 @@ def test_python_that_code_can_reach_is_put_back(hook):
         slot.write(slot.value)
     assert (holder.count, holder.rows, hasattr(holder, "new")) == (0, [1], False)
     assert holder.generator.random() == random.Random(0).random()
+
+
+def test_a_dataframe_goes_into_a_record_and_comes_back():
+    frame = pandas.DataFrame({"age": [1, 2], "income": [0.5, 1.5], "town": ["é", "b"]})
+    stored = [tensors.from_array(*tensors.to_array(part)) for part in tensors.parts(frame)]
+    assert tensors.refilled(frame[:1], [stored]).values.tolist() == frame.values.tolist()

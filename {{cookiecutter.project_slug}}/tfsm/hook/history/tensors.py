@@ -75,7 +75,7 @@ def _like(live: Any, recorded: list[Any]) -> Any:
     if len(recorded) != len(parts(live)):
         raise ValueError(f"it has a {type(live).__name__} in place of another kind of tensor")
     if is_table(live):
-        columns = [array.astype(str) if array.dtype == object else array for array in recorded]
+        columns = [list(map(bytes.decode, a)) if a.dtype == object else a for a in recorded]
         if live.ndim == 1:
             return type(live)(columns[0], name=live.name)
         return type(live)(dict(enumerate(columns))).set_axis(live.columns, axis=1)
