@@ -28,7 +28,7 @@ def test_with_no_patch_at_all_a_gate_fails_and_a_recorder_steps_aside(tmp_path):
         "import tensorflow\n"
     )
     run = hook_run.start(tmp_path, script, debug=False, cold=True, on_nan="fail")
-    run.ends(1, "the run fails: the guard could not be installed")
+    run.ends(1, "the run fails: steps cannot be watched")
     run = hook_run.start(tmp_path, script, debug=False, record=True).ends(0)
     [line] = run.said
     assert "Off with these library versions: watching the steps" in line

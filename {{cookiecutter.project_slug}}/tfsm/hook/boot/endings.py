@@ -35,7 +35,7 @@ def gate(run: Run, status: int) -> int:
     if not run.steps_watched:
         why = "no fit(), GradientTape, Session or tf.function trained a weight in this process"
         if "tensorflow" in sys.modules and not run.watching.is_on:
-            why = "the guard could not be installed with these library versions"
+            why = "steps cannot be watched with these library versions"
         flag = "--check" if job.check else "--stop-on-nan"
         say(f"{flag} watched no training step, so the run fails: {why}.")
         return 1
@@ -81,8 +81,8 @@ def judge_replay(run: Run, status: int) -> int:
         say(f"The recorded steps now fail in another way: {now.headline}")
     else:
         limit = (
-            " The weights, the batch and a rate that training has changed come from the record, "
-            "so a fix to the data or to earlier steps cannot show here."
+            " The weights, the batch and the numbers that training has changed come from the "
+            "record, so a fix to the data or to earlier steps cannot show here."
         )
         say(f"The failure is still there: {now.headline}{limit * bool(job.edits)}")
     return 1
