@@ -28,6 +28,7 @@ ALWAYS = [
     "filelock>=3.12",
     "matplotlib>=3.7",
     "packaging>=23",
+    "pathspec>=1",
     "pip>=23",
     "platformdirs>=4",
     "psutil>=5.9",

@@ -65,9 +65,12 @@ class Settings:
         "requirements.txt.",
     )
     libraries: list[Path] = _setting([], "More folders to import from, also outside the project.")
-    checkpoints: Path = _setting(
-        "checkpoints",
-        "Kept between runs: /opt/ml/checkpoints in a container, $TFSM_CHECKPOINT_DIR everywhere.",
+    include: list[str] = _setting(
+        [], 'Files that git ignores and a job needs all the same, such as ["training/vocab/*.txt"].'
+    )
+    checkpoints: Path | None = _setting(
+        "",
+        "A folder of checkpoints that all local runs share. Empty gives each run its own.",
     )
     sdk2: str = _setting(
         "auto",

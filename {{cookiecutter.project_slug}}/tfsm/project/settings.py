@@ -175,12 +175,12 @@ def _located(
         raise UsageError(
             f"{origins['requirements']}: there is no file {values['requirements']!r}. Fix the path."
         )
-    checkpoints = values["checkpoints"] or DEFAULTS["checkpoints"]
+    shared = values["checkpoints"]
     return {
         "source": source,
         "libraries": libraries,
         "requirements": listed if values["requirements"] else source / requirements.FILE,
-        "checkpoints": absolute(checkpoints, origins["checkpoints"]),
+        "checkpoints": absolute(shared, origins["checkpoints"]) if shared else None,
         "channels": {name: channel(name, text) for name, text in values["channels"].items()},
         **_entry(values["script"], origins["script"], project, source, libraries),
     }

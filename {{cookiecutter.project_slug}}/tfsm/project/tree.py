@@ -28,7 +28,7 @@ def code_files(folder: Path, settings: Settings) -> Iterator[str]:
     return itertools.islice(files(folder, elsewhere), MOST_NAMES)
 
 
-def files(folder: Path, elsewhere: set[Path]) -> Iterator[str]:
+def files(folder: Path, elsewhere: set[Path | None]) -> Iterator[str]:
     for parent, folders, names in os.walk(folder):
         inner = (Path(parent, name) for name in sorted(folders))
         folders[:] = [f.name for f in inner if not (f in elsewhere or is_foreign(f))]

@@ -123,7 +123,8 @@ class Session:
         finally:
             with interrupts.shielded():
                 copy.abandon()
-                grace.let_end(list(lifelines.values()), run, self.link, self.settings.checkpoints)
+                checkpoints = self.settings.checkpoints or run.output
+                grace.let_end(list(lifelines.values()), run, self.link, checkpoints)
                 for lifeline in lifelines.values():
                     lifeline.cut()
                 for lifeline in lifelines.values():

@@ -60,13 +60,14 @@ def make_plan(settings: Settings, options: Options, scratch: Path, link: Link | 
     ours = {target.removeprefix(f"{DATA}/"): str(folder) for target, folder in mounts.items()}
     may_use_aws = settings.aws_credentials or settings.ec2_role
     no_role = {} if may_use_aws else {"AWS_EC2_METADATA_DISABLED": "true"}
-    settings.checkpoints.mkdir(parents=True, exist_ok=True)
+    checkpoints = settings.checkpoints or settings.project / "checkpoints"
+    checkpoints.mkdir(parents=True, exist_ok=True)
     return Plan(
         image=image,
         source=ours.pop("code"),
         script=settings.script.relative_to(settings.source).as_posix(),
         channels={channel_for_sdk(name): folder for name, folder in channels.items()} | ours,
-        checkpoints=str(settings.checkpoints),
+        checkpoints=str(checkpoints),
         hyperparameters=hyperparameters.for_sdk(settings.hyperparameters),
         environment=timeouts.overrides() | no_role | description.environment(settings),
         instances=settings.instances,

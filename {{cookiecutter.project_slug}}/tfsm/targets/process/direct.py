@@ -30,7 +30,8 @@ def run(settings: Settings, options: Options) -> int:
     if options.debug and not debugged:
         say('No debugger started this process. Click Debug on "Debug without Docker" to get one.')
     channels = description.local_channels(settings)
-    settings.checkpoints.mkdir(parents=True, exist_ok=True)
+    checkpoints = settings.checkpoints or settings.project / "checkpoints"
+    checkpoints.mkdir(parents=True, exist_ok=True)
     runs.sweep(settings.project)
 
     with runs.Run.create(settings.project) as run:
@@ -40,7 +41,7 @@ def run(settings: Settings, options: Options) -> int:
             source=str(settings.source),
             libraries=[(path.name, str(path)) for path in settings.libraries],
             channels=channels,
-            checkpoints=str(settings.checkpoints),
+            checkpoints=str(checkpoints),
             input_dir=str(run.scratch / "input"),
             output_dir=str(run.output),
             model_dir=str(run.output / "model"),
@@ -51,7 +52,7 @@ def run(settings: Settings, options: Options) -> int:
         # The script must not import what a container would not have.
         sys.path[:] = [e for e in sys.path if Path(e).resolve() != settings.project.resolve()]
         ended = threading.Event()
-        threads.start_unseen(lambda: _enforce_stop(ended, settings.checkpoints))
+        threads.start_unseen(lambda: _enforce_stop(ended, checkpoints))
         with (
             notes.followed(run.output, options),
             strays.named(settings),
