@@ -61,7 +61,7 @@ def test_an_sdk2_job_with_an_outside_library(docked):
     assert stop.evaluate("size") == "21"
     stop.resume()
     run.ends(0, f"Rows: 1,2 42\nEarlier runs: 0\nConfig: found {128 * 2**20}")
-    docked.tfsm("train", "--target", "process").ends(0, "Rows: 1,2 42\nEarlier runs: 1")
+    docked.tfsm("train", "--target", "process", "--resume", "last").ends(0, "Earlier runs: 1")
 
 
 def test_pasted_settrace_calls_work_under_a_click(docked):

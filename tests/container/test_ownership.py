@@ -56,3 +56,11 @@ def test_what_a_killed_container_left_can_be_cleaned(docked, as_user):
     assert (docked.outputs()[0] / "model/made").stat().st_uid == 0
     as_user("clean", "--yes").ends(0)
     assert not docked.outputs() and not list(docked.folder.glob(".tfsm/runs/*"))
+
+
+def test_an_image_that_runs_as_the_user_may_write_to_its_copies(docked, as_user):
+    docked.write("docker/Dockerfile", f"FROM {images.NO_TENSORFLOW}\nUSER {os.getuid() or 1234}\n")
+    docked.set(image='"docker/Dockerfile"')
+    docked.use_script("import os\nos.remove(os.environ['SM_CHANNEL_TRAIN'] + '/mnist.npz')")
+    as_user("train").ends(0)
+    assert (docked / "data/mnist.npz").exists()

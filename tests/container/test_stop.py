@@ -71,7 +71,7 @@ def test_tensorflows_own_sigterm_handler_earns_no_wait(docked):
 @pytest.fixture
 def saver(docked):
     docked.use_script((SCRIPTS / "saves.py").read_text())
-    docked.set(image=f'"{images.OLDEST_PYTHON}"')
+    docked.set(image=f'"{images.OLDEST_PYTHON}"', checkpoints='"checkpoints"')
     return docked
 
 

@@ -37,6 +37,7 @@ ON_ONE_VERSION = {
     "on_batch": ("nan", 12, "log", "tfsm.batch[0][3, 1] == 0"),
     "two_players": ("nan", 12, "log", HAS_THE_ZERO),
     "sliced": ("nan", 12, "sliced", "start == 11 * ROWS"),
+    "sliced_locals": ("nan", 12, "cut", "x[start + 3, 1] == 0"),
     "on_self": ("nan", 12, "self", "self.temperature == 0"),
     "mapped_from_disk": ("nan", 12, "log", HAS_THE_ZERO),
     "one_buffer": ("nan", 12, "log", HAS_THE_ZERO),
@@ -242,6 +243,18 @@ def test_a_file_that_the_script_has_written_is_no_source(tmp_path):
     hook_run.start(tmp_path, script, hashes=hashes, **RECORDS).ends(0)
     [file] = tmp_path.glob(f"*/{record.PATTERN}")
     assert list(record.read(file)["sources"]) == ["script.py", "settings.json"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "lacks"), [("sliced_locals", 0), ("gathered", 1), ("chosen_in_the_block", 1)]
+)
+def test_a_record_holds_batches_and_never_all_of_the_data(tmp_path, scenario, lacks):
+    file = recorded(tmp_path, scenario, arguments=EARLY)
+    with np.load(file) as arrays:
+        shapes = [arrays[name].shape for name in arrays if name != record.MANIFEST]
+    assert max(shape[0] for shape in shapes if shape) <= 16
+    assert bool(record.read(file)["lacks"]) == lacks
+    replay(tmp_path, file, debug=False).ends(1, "still there")
 
 
 def test_a_record_holds_no_secret_and_no_pickle(tmp_path):

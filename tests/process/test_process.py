@@ -145,9 +145,9 @@ def test_a_script_that_handles_sigterm_may_finish_saving(project):
     project.env["TFSM_TIMEOUT_STOP"] = "0.5"
     run = start_saving(project)
     run.wait_for("Still saving")
-    project.write("checkpoints/go", "")
+    (checkpoints := project.outputs()[0] / "checkpoints").joinpath("go").touch()
     run.ends(130, "Saved")
-    assert (project / "checkpoints/last").read_text() == "first half, second half"
+    assert (checkpoints / "last").read_text() == "first half, second half"
 
 
 def test_a_second_stop_or_the_time_out_ends_it(project):

@@ -167,6 +167,37 @@ def sliced():
         weight.assign_sub(0.01 * tape.gradient(loss, weight))
 
 
+def gathered():
+    """The graph gets all of the data, and the rows to take."""
+    model, optimizer = network(), keras.optimizers.Adam()
+
+    @tf.function
+    def take_step(x, y, rows):
+        return train_step(model, optimizer, tf.gather(x, rows), tf.gather(y, rows))
+
+    for start in range(0, len(X), ROWS):
+        take_step(X, Y, np.arange(start, start + ROWS))
+
+
+def chosen_in_the_block():
+    x, weight = X, tf.Variable(tf.ones((4, 1)))
+    for start in range(0, len(X), ROWS):
+        with tf.GradientTape() as tape:
+            rows = np.arange(start, start + ROWS)
+            loss = tf.reduce_mean(tf.math.log(x[rows]) @ weight)
+        weight.assign_sub(0.01 * tape.gradient(loss, weight))
+
+
+def sliced_locals():
+    """In a replay, only the record has the bad row."""
+    x, weight = np.ones_like(X) if args.seed else X, tf.Variable(tf.ones((4, 1)))
+    for start in range(0, len(x), ROWS):
+        with tf.GradientTape() as tape:
+            logs = tf.math.log(x[start : start + ROWS] + args.fixed)  # at: cut
+            loss = tf.reduce_mean(logs @ weight)
+        weight.assign_sub(0.01 * tape.gradient(loss, weight))
+
+
 class Annealer:
     def __init__(self):
         self.weight, self.temperature = tf.Variable(tf.ones((4, 1))), float(BAD)

@@ -20,7 +20,7 @@ def docker(kind, name, *options):
 
 def assert_cleared(project, name):
     assert not docker("container", name, "--all") and not docker("network", name)
-    assert not list(project.folder.glob(".tfsm/runs/*"))
+    assert not docker("volume", name) and not list(project.folder.glob(".tfsm/runs/*"))
 
 
 def assert_in_a_container(stop, project):

@@ -253,3 +253,19 @@ class Project:
 
     def _expand(self, text):
         return text.replace("$PROJECT_DIR$", str(self.folder))
+
+
+def contents(folder):
+    """All that a run must leave as it was."""
+
+    def details(file):
+        with file.open("rb") as stream:
+            return file.stat().st_mode, file.stat().st_mtime_ns, stream.read(4096)
+
+    return {
+        name: details(file)
+        for file in filter(Path.is_file, folder.rglob("*"))
+        if not re.search(
+            "^output/|^.tfsm/|__pycache__", name := file.relative_to(folder).as_posix()
+        )
+    }

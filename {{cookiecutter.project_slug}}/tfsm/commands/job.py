@@ -1,13 +1,14 @@
 """What debug, train and submit have in common."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from tfsm.commands import debug, submit, train
 from tfsm.common.errors import UsageError
 from tfsm.hook.protocol import diagnostics
-from tfsm.hook.protocol.options import Options
+from tfsm.hook.protocol.options import LOCAL_VERBS, Options
+from tfsm.project import checkpoints
 from tfsm.project.schema import Settings
 
 
@@ -19,8 +20,11 @@ def run(settings: Settings, flags: Mapping[str, Any], words: Sequence[str]) -> i
             from tfsm.commands import replay
 
             return replay.run(verbs[options.command], settings, options, flags, words)
-        if options.sample:
-            raise UsageError("--sample is for a replay. Add --replay last, or drop it.")
+        for flag in ("sample", "online"):
+            if flags.get(flag):
+                raise UsageError(f"--{flag} is for a replay. Add --replay last, or drop it.")
+        if options.resume and options.command in LOCAL_VERBS:
+            options = replace(options, resume=str(checkpoints.to_resume(options.resume, settings)))
         return verbs[options.command](settings, options)
     finally:
         if options.verbose:

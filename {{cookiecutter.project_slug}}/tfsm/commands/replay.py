@@ -39,14 +39,13 @@ def run(
     with closing(runs.Run.create(settings.project)) as holder:  # cleared as any run is
         (folder := holder.scratch / "record").mkdir()
         copy = shutil.copyfile(options.replay, folder / record.PATTERN.replace("*", "copy"))
-        checkpoints = holder.scratch / "checkpoints"
-        return verb(replace(settings, checkpoints=checkpoints), replace(options, replay=str(copy)))
+        return verb(settings, replace(options, replay=str(copy)))
 
 
 def prepare(
     settings: Settings, options: Options, flags: Mapping[str, Any], words: Sequence[str]
 ) -> tuple[Settings, Options]:
-    for flag in ("script", "check", "instances"):
+    for flag in ("script", "check", "instances", "resume"):
         if flags.get(flag):
             raise UsageError(f"A replay runs the record's script on one host: drop --{flag}.")
     found = _find(options.replay, settings)
@@ -65,7 +64,9 @@ def prepare(
         hyperparameters=_hyperparameters(found, settings) | typed,
         arguments=arguments or _arguments(found, settings),
         instances=1,
-        keep_warm=0,  # a spare container has the project's own checkpoints
+        keep_warm=0,  # a spare container has a network
+        checkpoints=None,
+        aws_credentials=settings.aws_credentials and options.online,
     )
     say(f"Replaying {found.file}\n  Recorded: {record.finding(manifest).headline}")
     if first < found.step and not flags.get("from_step"):

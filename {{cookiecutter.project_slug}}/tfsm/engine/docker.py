@@ -65,6 +65,12 @@ def remove_compose_project(name: str) -> bool:
     if ok and text:
         ok, text = capture("docker", "rm", "--force", "--volumes", *text.split())
     if ok:
+        ok, text = capture("docker", "volume", "ls", *ours[1:])
+    if ok and text:  # with large files in them, that takes its time
+        ok, text = capture(
+            "docker", "volume", "rm", *text.split(), timeout=timeouts.seconds("start")
+        )
+    if ok:
         ok, text = capture("docker", "network", "rm", name)
         ok = ok or "no such network" in text.lower() or "not found" in text.lower()
     if not ok:

@@ -20,7 +20,7 @@ from tfsm.hook.protocol import diagnostics, timeouts
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.job import SAVING
 
-LOG = "log.txt"
+LOG, CHECKPOINTS = "log.txt", "checkpoints"  # in a run's folder
 DIAGNOSTICS = Path(STATE, diagnostics.FILE)  # for what happens outside a run, or before it starts
 
 
@@ -96,6 +96,9 @@ class Run:
             cleared = not self.uses_docker.exists() or docker.remove_compose_project(self.name)
             for mark in self.output.glob(f"{SAVING}*"):
                 mark.unlink(missing_ok=True)
+            own = self.output / CHECKPOINTS
+            if own.is_dir() and not ((self.output / LOG).exists() and any(own.iterdir())):
+                shutil.rmtree(own, ignore_errors=True)  # empty, or only a copy for --resume
             if not (self.output / LOG).exists():  # the script never started
                 with swallowed("remove the folder of a run that never started", OSError):
                     self._discard_output()

@@ -5,9 +5,16 @@ from pathlib import Path
 
 from tfsm.hook.protocol import findings
 from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.job import WRITTEN
 from tfsm.hook.protocol.options import Options
+from tfsm.project.runs import CHECKPOINTS
 from tfsm.report import notes
 
+NAMED = 3
+WOULD_LOSE = (
+    "A cloud job would lose those files. Write to $SM_MODEL_DIR, $SM_OUTPUT_DATA_DIR or "
+    "$TFSM_CHECKPOINT_DIR."
+)
 # By Linux's numbers, since that is what a container reports.
 SIGNALS = {
     4: "crashed on an instruction that this processor lacks (SIGILL). Use a native image",
@@ -21,8 +28,10 @@ SIGNALS = {
 
 def of_run(status: int, output: Path, options: Options, who: str = "The script") -> int:
     if not options.replay:
+        _name_written(output / WRITTEN)
         return report(status, output, who, options.check)
-    shutil.rmtree(output / "model", ignore_errors=True)  # it has had a step or two of training
+    for name in ("model", CHECKPOINTS):  # they have had a step or two of training
+        shutil.rmtree(output / name, ignore_errors=True)
     return status if status in (0, 1) else report(status, output, who)  # the verdict stays last
 
 
@@ -37,3 +46,17 @@ def report(status: int, output: Path, who: str = "The script", check: bool = Fal
     elif status != 1 or who != "The script":
         say(f"{who} exited with status {status}.")
     return status
+
+
+def some_of(names: list[str]) -> str:
+    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED} more" * (len(names) > NAMED)
+
+
+def _name_written(kept: Path) -> None:
+    if names := sorted(
+        file.relative_to(kept).as_posix() for file in kept.rglob("*") if file.is_file()
+    ):
+        say(
+            f"This run wrote into its copy of the source folder: {some_of(names)}. That is kept "
+            f"in {kept}. {WOULD_LOSE}"
+        )

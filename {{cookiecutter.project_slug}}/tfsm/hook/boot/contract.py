@@ -125,12 +125,11 @@ def _of_sdk2(job: Job, described: dict[str, Any]) -> dict[str, Any]:
 
 def write_input_folder(job: Job, instance_type: str) -> None:
     """Lay out what the SDK would under /opt/ml/input."""
-    channels = {**job.channels, "code": job.source}
     files = {
         "hyperparameters": job.hyperparameters,
         "inputdataconfig": {
             channel_for_sdk(name): {"TrainingInputMode": "File"}
-            for name in [*channels, "sm_drivers"]
+            for name in [*job.channels, "code", "sm_drivers"]
         },
         "resourceconfig": {
             "current_host": "algo-1",
@@ -143,9 +142,8 @@ def write_input_folder(job: Job, instance_type: str) -> None:
     Path(job.input_dir, "data", "sm_drivers").mkdir(parents=True)
     for name, content in files.items():
         Path(job.input_dir, "config", f"{name}.json").write_text(json.dumps(content), "utf-8")
-    for name, folder in channels.items():
-        with swallowed("link a channel", OSError):  # Windows allows that only in developer mode
-            Path(job.input_dir, "data", name).symlink_to(folder, target_is_directory=True)
+    with swallowed("link the code", OSError):  # Windows allows that only in developer mode
+        Path(job.input_dir, "data", "code").symlink_to(job.source, target_is_directory=True)
 
 
 def _text(value: object) -> str:

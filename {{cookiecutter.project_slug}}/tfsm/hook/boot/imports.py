@@ -32,6 +32,11 @@ class Watcher:
         self._finding: set[str] = set()
         self._depth = 0
         sys.meta_path.insert(0, self)
+        self._act()
+
+    def _act(self) -> None:
+        for name in [name for name in self._actions if name in sys.modules]:
+            self._actions.pop(name, lambda: None)()
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> ModuleSpec | None:
         if name not in self._actions or name in self._finding:
@@ -56,8 +61,7 @@ class Watcher:
             with pausing.untraced_if_idle():
                 execute(module)
                 if self._depth == 1:
-                    for name in [name for name in self._actions if name in sys.modules]:
-                        self._actions.pop(name, lambda: None)()
+                    self._act()
         finally:
             self._depth -= 1
             if collecting:

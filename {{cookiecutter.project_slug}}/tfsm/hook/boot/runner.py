@@ -9,11 +9,13 @@ import importlib.util
 import os
 import sys
 import types
+from contextlib import nullcontext
 
 from ..adapters import pydevd_private
 from ..adapters.patches import feature
 from ..debugger import attach, failures
 from ..debugger.extras import Extras
+from ..files import confinement, folders, offline, writes
 from ..model import user_code
 from ..model.run import Run, RunEnded
 from ..protocol import console, diagnostics, tensorflows
@@ -27,21 +29,25 @@ _replaced_mains: list[types.ModuleType] = []  # kept alive after the script take
 
 def run(job: Job) -> int:
     """Give the exit status."""
-    user_code.locate(job)
+    seen = confinement.in_copies(job) if job.writable else job
+    user_code.locate(job, seen)
     diagnostics.write_to(os.path.join(job.output_dir, diagnostics.FILE))
-    contract.apply(job)
+    contract.apply(seen)
     faulthandler.enable(2, all_threads=False)
-    with console.pinned():
+    limits = confinement.Confinement(job.writable, job.online)
+    with console.pinned(), limits.applied() if job.writable else nullcontext():
         try:
-            return _Runner(Run(job)).run()
+            return _Runner(Run(job), seen).run()
         finally:
             pydevd_private.allow_exit()
 
 
 class _Runner:
-    def __init__(self, run: Run) -> None:
-        self._run, self._job, self._extras = run, run.job, Extras()
-        self._script = os.path.join(run.job.source, *run.job.script.split("/"))
+    def __init__(self, run: Run, job: Job) -> None:
+        """`job` has the paths that the script sees."""
+        self._run, self._job, self._extras = run, job, Extras()
+        self._script = os.path.join(job.source, *job.script.split("/"))
+        self._is_offline = bool(job.replay) and not job.online
         self._failure: Exception | None = None
         self._pid = os.getpid()
 
@@ -73,9 +79,10 @@ class _Runner:
         self._extras.on_keras.append(lambda: old_keras.warn_ahead(script))
         on_keras = dict.fromkeys(["keras", "tf_keras"], self._on_keras)
         imports.Watcher({"tensorflow": self._on_tensorflow, **on_keras})
+        imports.Watcher(writes.on_imports() | (offline.begin(job) if self._is_offline else {}))
         imports.set_paths(job, script)
-        if job.source == CODE:
-            sys.dont_write_bytecode = True  # the source folder is the user's own
+        if job.source == CODE or job.writable:
+            sys.dont_write_bytecode = True  # nothing would read it again
         os.chdir(job.source)
         sys.argv = [script, *contract.arguments(job)]
         module = types.ModuleType("__main__")
@@ -105,8 +112,9 @@ class _Runner:
             module.__package__ = name.rpartition(".")[0]
             if module.__package__:
                 __import__(module.__package__)
+        real = os.path.join(self._run.job.source, *self._job.script.split("/"))
         with open(self._script, "rb") as file:
-            code = compile(file.read(), self._script, "exec", dont_inherit=True)
+            code = compile(file.read(), real, "exec", dont_inherit=True)
         try:
             exec(code, module.__dict__)
         finally:
@@ -122,7 +130,9 @@ class _Runner:
             failures.stop_at_origin(error, self._extras.origin_finders)
         failures.show(error)
         # The traceback would have pushed these out of sight.
-        for line in filter(None, [*self._run.closing_lines, cause, old_keras.hint(error)]):
+        hints = [old_keras.hint(error), folders.why_missing(self._job, error)]
+        hints += [offline.hint(error)] if self._is_offline else []
+        for line in filter(None, [*self._run.closing_lines, cause, *hints]):
             say(line)
         if isinstance(error, ModuleNotFoundError) and error.name in ("tensorflow", "keras"):
             say(

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from ..debugger import attach
+from ..files import folders
 from ..protocol import diagnostics, timeouts
 from ..protocol.diagnostics import swallowed
 from ..protocol.job import OUTPUT, READY_WORD, SAVING, Job
@@ -44,6 +45,8 @@ def serve(
             os.setsid()
             prepare()
             job = _receive_job(to_supervisor)
+            folders.copy(job, "A write from C code or from another program fails.")
+            folders.note_code(job)
             accept(job)
             stopper.watch_handlers()
             return runner.run(job)
@@ -83,6 +86,7 @@ def serve(
     status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
     was_stopped = stopper.has_begun
     stopper.kill()
+    folders.keep_written(job, host)
     ownership.after(job, started)
     stopper.remove_mark()
     with swallowed("report the exit status", OSError):

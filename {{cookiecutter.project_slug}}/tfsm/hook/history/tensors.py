@@ -45,6 +45,15 @@ def parts(leaf: Any) -> list[Any]:
     return list(tf.nest.flatten(leaf, expand_composites=True))
 
 
+def are_same(first: Any, second: Any) -> bool:
+    one, other = (
+        [part for leaf in leaves(value) for part in parts(leaf)] for value in (first, second)
+    )
+    return len(one) == len(other) and all(
+        a is b or np.asarray(a).tobytes() == np.asarray(b).tobytes() for a, b in zip(one, other)
+    )
+
+
 def refilled(value: Any, recorded: list[list[Any]]) -> Any:
     """Raises ValueError if the two are not alike."""
     if len(live := leaves(value)) != len(recorded):

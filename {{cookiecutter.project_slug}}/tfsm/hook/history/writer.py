@@ -23,7 +23,7 @@ from ..protocol import record, secrets
 from ..protocol.findings import TURN_OFF, Reported
 from ..rerun import snapshot
 from ..rerun.snapshot import MB, Resource
-from . import tensors, variables
+from . import tensors, variables, whole_data
 from .sites import is_number
 from .step_log import LoggedCall, SavedStep
 
@@ -188,6 +188,8 @@ class _Steps:
 
     def write(self, wants_lead: bool) -> None:
         saved, failing = self._saved, self._saved.logged
+        before = [call for segment in saved.segments for call in segment.calls]
+        self._omitted = whole_data.keys_in(failing, before)
         self._choose_variables()
         if self._things and saved.segments[-1].snapshot is None:
             raise Impossible(saved.gap)
@@ -212,7 +214,8 @@ class _Steps:
             entry["first"] = _finite(failing.site.dials.get(resource.key))
         self.sites = {str(call.site.number): call.site.marks for call in calls}
         self.lacks = gap and f"the steps since its variables were saved, as {gap}"
-        self.lacks = failing.lacks and f"the batch, as {failing.lacks}" or self.lacks
+        if why := failing.lacks or whole_data.WHY * bool(self._omitted):
+            self.lacks = f"the batch, as {why}"
 
     def put(self, part: Any) -> str:
         array, is_serialized = tensors.to_array(part)
@@ -249,7 +252,7 @@ class _Steps:
 
     def _admits(self, calls: list[LoggedCall], things: list[Resource] | None = None) -> bool:
         """If there is room for them, it is taken."""
-        found = {id(leaf): leaf for call in calls for leaf in tensors.leaves(call.inputs)}
+        found = {id(leaf): leaf for call in calls for leaf in tensors.leaves(self._inputs(call))}
         new = found.keys() - self._counted
         size = sum(snapshot.bytes_of(part) for key in new for part in tensors.parts(found[key]))
         size += sum(
@@ -275,7 +278,7 @@ class _Steps:
                     number=_finite(value),
                     first=_finite(call.site.numbers.get(key)),
                 )
-                for key, value in call.inputs.items()
+                for key, value in self._inputs(call).items()
             },
             writes={
                 str(index): self.put(call.writes.value(resource.key))
@@ -284,6 +287,9 @@ class _Steps:
             },
             variables=[],
         )
+
+    def _inputs(self, call: LoggedCall) -> dict[str, Any]:
+        return {key: value for key, value in call.inputs.items() if key not in self._omitted}
 
     def _put_once(self, leaf: Any) -> list[str]:
         if id(leaf) not in self._names:

@@ -13,9 +13,11 @@ TOOL = os.path.abspath(os.path.join(__file__, "..", "..", "..")) + os.sep  # the
 _homes: dict[str, str] = {}  # each folder of the user's code, and its name in the project
 
 
-def locate(job: Job) -> None:
+def locate(*jobs: Job) -> None:
+    """A later one is the same job in a copy."""
     _homes.clear()
-    _homes.update(zip(job.folders, [*job.homes, *["."] * len(job.folders)]))
+    for job in reversed(jobs):  # a copy may be inside its original
+        _homes.update(zip(job.folders, [*job.homes, *["."] * len(job.folders)]))
     is_users.cache_clear()
 
 

@@ -18,6 +18,7 @@ INSTALLER = f"{DATA}/sm_drivers/scripts/install_requirements.py"  # the SDK's, i
 RECORD = f"{DATA}/tfsm_record"  # the folder with the one that is replayed
 OUTPUT = "/opt/ml/output"
 CHECKPOINTS = "/opt/ml/checkpoints"
+WRITTEN = "code"  # in the output folder: what the script wrote beside its code
 SRC = "src"  # packages in this folder of the source can be imported, as if they were installed
 DUMP_FOLDER = "tfdbg"  # in the output folder
 VERDICT = ".start-cold"  # in the output folder: why a spare container would not do
@@ -31,6 +32,11 @@ Mappings = list[tuple[str, str]]  # a folder, and what it becomes
 def channel_for_sdk(name: str) -> str:
     """The SDK's start-up script exports the name in bash, which refuses - and ."""
     return re.sub("[.-]", "_", name)
+
+
+def original_of(place: str) -> str:
+    """Where a container can read the user's own folder. A relative link leads as from `place`."""
+    return f"{DATA}/tfsm_original_{place.rpartition('/')[2]}"
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,10 @@ class Job(Paths, Options, Script):
     record: bool = False
     record_mb: int = 0
     hashes: dict[str, str] = field(default_factory=dict)  # of the source files, for a record
+    # By each place that gets a copy: the user's folder, and the paths in it that the copy lacks.
+    originals: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    writable: list[str] = field(default_factory=list)  # if any, nothing else may be changed
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Job:

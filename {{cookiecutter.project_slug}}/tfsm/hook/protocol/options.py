@@ -38,12 +38,13 @@ class Options:
     host: int = _flag(1, ("debug",), "Debug algo-N (default 1).")
     replay: str = _flag("", LOCAL_VERBS, "Open a recorded failure.", metavar="last|RUN|JOB|PATH")
     sample: str = _flag("", LOCAL_VERBS, "In a replay, stands in for S3's data.", metavar="FOLDER")
+    online: bool = _flag(False, LOCAL_VERBS, "In a replay, let the script use the network.")
     edits: tuple[str, ...] = ()  # what has changed since the record
     outcomes: tuple[Outcome, ...] = ()  # of its replays before that
     yes: bool = _flag(False, JOB_VERBS, "Do not ask before starting a job, or fetching its data.")
     dry_run: bool = _flag(False, ("submit",), "Print the request, and start nothing.")
     no_wait: bool = _flag(False, ("submit",), "Return as soon as the job is started.")
-    resume: str = _flag("", ("submit",), "Start from that job's checkpoints.", metavar="JOB")
+    resume: str = _flag("", JOB_VERBS, "Start from a copy of its checkpoints.", metavar="RUN|JOB")
     own_session: bool = _flag(False, ("debug",), "Join this command's debugger, and no server.")
 
     @property

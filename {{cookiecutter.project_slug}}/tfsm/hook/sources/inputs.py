@@ -1,7 +1,7 @@
 """What a step is given: a call's arguments, and the names that its loop sets.
 
 A key is "arg:" with an argument's position or name, or a frame's depth with a local's name, which
-attributes may follow.
+attributes or the number of a cut may follow.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from ..history.batches import MOST_ITEMS
 from ..history.sites import Inputs, Where, is_number
 from ..model import places
 from ..tracing.calls import Call
-from . import loops
+from . import cuts, loops
 from .loops import Stack
 
 BATCH = "arg:batch"  # of fit()
@@ -40,7 +40,8 @@ def of_call(call: Call) -> Inputs:
 def of_block(frame: FrameType) -> Inputs:
     """The batch is among the locals that a tape's block reads."""
     names = places.read_locals(frame, loops.read_in_block(frame) or ())
-    return {f"0:{name}": value for name, value in names.items() if _is_batch(value)}
+    batches = {name: value for name, value in names.items() if _is_batch(value)}
+    return {f"0:{name}": value for name, value in cuts.rows(frame, batches).items()}
 
 
 def with_loops(stack: Stack, given: Inputs) -> Inputs:
@@ -71,6 +72,8 @@ def replace(stack: Stack, call: Call | None, change: Callable[[str, Any], Any]) 
             holder[name] = change(f"{depth}:{path}", holder[name])
     if call:
         call.change_arguments(lambda name, value: change(f"arg:{name}", value))
+    elif stack.frames:
+        cuts.put(stack.frames[0], lambda key, value: change(f"0:{key}", value))
 
 
 def _attributes(names: dict[str, Any], changing: loops.Changing) -> list[tuple[str, Any, str]]:

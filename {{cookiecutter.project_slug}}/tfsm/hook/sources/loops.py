@@ -116,13 +116,16 @@ def _changing(code: CodeType, line: int) -> Changing:
 
 def read_in_block(frame: FrameType) -> set[str] | None:
     """The names that the `with` block at the frame's line reads, and does not set."""
-    return _read_in_block(frame.f_code.co_filename, frame.f_lineno)
+    return names_read(frame.f_code.co_filename, frame.f_lineno)
+
+
+def block_at(file: str, line: int) -> ast.With | None:
+    return next((node for node in _enclosing(file, line) if isinstance(node, ast.With)), None)
 
 
 @functools.cache
-def _read_in_block(file: str, line: int) -> set[str] | None:
-    block = next((node for node in _enclosing(file, line) if isinstance(node, ast.With)), None)
-    if not block:
+def names_read(file: str, line: int) -> set[str] | None:
+    if not (block := block_at(file, line)):
         return None
     first_uses: dict[str, ast.Name] = {}
     for statement in block.body:

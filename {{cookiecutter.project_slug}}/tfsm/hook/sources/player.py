@@ -199,6 +199,9 @@ class Player:
             if now.get(key) is value and (is_batch or isinstance(value, tensors.ITERATORS)):
                 name = key.replace("arg:", "argument ").removeprefix("0:")
                 self._unused = f"the step took `{name}` from the script, and not from the record"
+        for key in (k for k in now if "[" in k and take is self._failing):  # rows of a whole
+            if not tensors.are_same(now[key], self._reader.changed(take, site, key, now[key])):
+                self._unused = f"the script's `{key[2:].partition('[')[0]}` lacks the recorded rows"
         recorded = any(each["arrays"] for each in take["inputs"].values())
         if take is self._failing and recorded and all(now.get(k) is v for k, v in own.items()):
             self._unused = self._unused or "the step has not taken the recorded batch"

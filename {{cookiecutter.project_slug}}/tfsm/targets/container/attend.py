@@ -14,11 +14,11 @@ from tfsm.common import detached, interrupts
 from tfsm.common.errors import TfsmError
 from tfsm.hook.protocol import threads, timeouts
 from tfsm.hook.protocol.diagnostics import swallowed
-from tfsm.hook.protocol.job import OUTPUT, SAVING, Job
+from tfsm.hook.protocol.job import OUTPUT, SAVING, Job, original_of
 from tfsm.hook.protocol.options import Options
 from tfsm.ide import mappings, sources
 from tfsm.link.ide_end import Link
-from tfsm.project import runs
+from tfsm.project import checkpoints, job_files, runs
 from tfsm.project.schema import Settings
 from tfsm.targets import description
 from tfsm.targets.container import grace
@@ -94,6 +94,16 @@ class Session:
     options: Options
     link: Link | None
     _credentials: dict[str, str] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _left_out: dict[str, list[str]] = dataclasses.field(default_factory=dict, init=False)
+
+    def prepare(self, run: runs.Run) -> None:
+        """All that may take long, before a container waits for the launcher."""
+        self.credentials()
+        checkpoints.prepare(self.settings, run, self.options.resume)
+        self._left_out = {
+            place: job_files.of(folder, self.settings).left_out
+            for place, folder in mappings.wanted_mappings(self.settings).items()
+        }
 
     def attend(
         self, run: runs.Run, hosts: list[Host], on_start: Callable[[], None], image_id: str
@@ -104,6 +114,9 @@ class Session:
         transcript = Transcript(run.output / runs.LOG, self._replacements(credentials))
         job = description.describe(self.settings, self.options)
         job = dataclasses.replace(job, name=run.name, environment=job.environment | credentials)
+        places = [*job.channels.values(), *self._left_out]  # a link in the code may lead to data
+        originals = {place: original_of(place) for place in places}
+        job = dataclasses.replace(job, originals=originals, left_out=self._left_out)
         chosen = hosts[self.options.host - 1]
         lifelines: dict[Host, Lifeline] = {}
         pack = chosen.command("hook/boot/pack_sources.py")
@@ -123,8 +136,8 @@ class Session:
         finally:
             with interrupts.shielded():
                 copy.abandon()
-                checkpoints = self.settings.checkpoints or run.output
-                grace.let_end(list(lifelines.values()), run, self.link, checkpoints)
+                saved = checkpoints.folder(self.settings, run)
+                grace.let_end(list(lifelines.values()), run, self.link, saved)
                 for lifeline in lifelines.values():
                     lifeline.cut()
                 for lifeline in lifelines.values():

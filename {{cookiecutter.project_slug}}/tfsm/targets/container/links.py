@@ -1,6 +1,6 @@
 """Make a symbolic link that leaves a mounted folder lead to the same files in the container.
 
-What it leads to is mounted at the place that the link's own text names there.
+What it leads to is mounted read-only, at the place that the link's own text names there.
 """
 
 import os
@@ -39,11 +39,12 @@ class Mount:
         return wider if is_alike and not THE_IMAGES_OWN.fullmatch(str(wider.remote)) else self
 
 
-def mounts_for(folders: dict[str, Path]) -> dict[str, str]:
-    """Both are from a place in the container to one on this machine."""
+def mounts_for(folders: dict[str, Path]) -> tuple[dict[str, str], set[str]]:
+    """Both are from a place in the container to one on this machine. Also give who needs them."""
     given = [Mount(PurePosixPath(remote), local) for remote, local in folders.items()]
     added: list[Mount] = []
     broken: list[str] = []
+    needy: set[str] = set()
     waiting, deadline = given, time.monotonic() + SEARCH_SECONDS
     while waiting:
         wanted: dict[Mount, None] = {}
@@ -58,6 +59,7 @@ def mounts_for(folders: dict[str, Path]) -> dict[str, str]:
                 continue
             elif _fits(mount, given + added):
                 wanted[mount] = None
+                needy.update(place for place in folders if remote.is_relative_to(place))
             else:
                 broken.append(f"The link {link} cannot lead to {text} in the container. {FIX}")
         waiting = _outermost(list(wanted))
@@ -70,7 +72,7 @@ def mounts_for(folders: dict[str, Path]) -> dict[str, str]:
     more = [f"And so for {len(broken) - NAMED} more links."] * (len(broken) > NAMED)
     for line in broken[:NAMED] + more:
         say_once(line)
-    return {str(mount.remote): str(mount.local.resolve()) for mount in added}
+    return {str(mount.remote): str(mount.local.resolve()) for mount in added}, needy
 
 
 def _links(mounts: list[Mount], deadline: float) -> Iterator[tuple[Path, PurePosixPath]]:

@@ -11,7 +11,8 @@ import re
 import subprocess
 import sys
 from collections import deque
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import IO, cast
 
 from tfsm.common import not_pydevd
@@ -20,9 +21,10 @@ from tfsm.common.errors import TfsmError
 from tfsm.engine import checks, docker, images
 from tfsm.hook.protocol import timeouts
 from tfsm.hook.protocol.diagnostics import swallowed
-from tfsm.hook.protocol.job import READY_WORD, TOOL
-from tfsm.project.runs import Run
+from tfsm.hook.protocol.job import READY_WORD, TOOL, original_of
+from tfsm.project.runs import CHECKPOINTS, Run
 from tfsm.targets import sdk_environment
+from tfsm.targets.container.volumes import Volumes
 
 START_SECONDS = timeouts.seconds("start")
 
@@ -32,16 +34,19 @@ class Plan:
     """All that a container is started with."""
 
     image: images.Image
-    source: str
     script: str
-    channels: dict[str, str]  # the user's and ours: name to local folder
-    checkpoints: str
+    # These three are from a place in the container to one on this machine.
+    folders: dict[str, str]  # the user's, of which the script gets copies
+    read_only: dict[str, str]  # what links in them lead to, and what is mounted in them
+    ours: dict[str, str]
+    large: list[str]  # the places of the folders that are worth an overlay
+    checkpoints: str  # if the runs share a folder
     hyperparameters: dict[str, str]
     environment: dict[str, str]
     instances: int
     gpu: bool
     shm_size: str
-    mounts: dict[str, str] = field(default_factory=dict)  # beyond the SDK's: there to here
+    has_network: bool
 
 
 @dataclass(frozen=True)
@@ -83,14 +88,19 @@ class LocalMode:
 
     def start(self, plan: Plan, role: str = "serve") -> list[Host]:
         """`role` is what hook/__main__.py is started as."""
+        self._run.uses_docker.touch()
+        (checkpoints := Path(plan.checkpoints or self._run.output / CHECKPOINTS)).mkdir(
+            exist_ok=True
+        )
         request = asdict(plan) | {
+            **self._volumes(plan),
+            "checkpoints": str(checkpoints),
             "name": self._run.name,
             "root": str(self._run.scratch / "sagemaker"),
             "output": str(self._run.output),
             "compose": checks.compose().require().split(),
             "command": f"exec $SM_PYTHON_CMD -u {TOOL}/hook/__main__.py {role}",
         }
-        self._run.uses_docker.touch()
         with swallowed("give the SDK its request", BrokenPipeError):
             print(json.dumps(request), file=self._orders, flush=True)
         hosts = []
@@ -116,6 +126,20 @@ class LocalMode:
             images.defect(plan.image)
             or "\n".join(["The container did not start. --verbose shows more than this:", *recent])
         )
+
+    def _volumes(self, plan: Plan) -> dict[str, object]:
+        """Each host has its own, as in the cloud."""
+        volumes = Volumes(self._run.name, plan.image.id)
+        hosts: list[dict[str, str]] = [{} for _ in range(plan.instances)]
+        read_only = dict(plan.read_only)
+        for place, folder in plan.folders.items():
+            names = [volumes.overlay(folder) for _ in hosts if place in plan.large]
+            if not (names and volumes.shows(names[0], folder)):
+                names, read_only[original_of(place)] = [volumes.empty() for _ in hosts], folder
+            for host, name in zip(hosts, names, strict=True):
+                host[place] = name
+        volumes.open_to_the_images_user()
+        return {"volumes": hosts, "read_only": read_only}
 
     def dismiss(self, wait: bool = True) -> None:
         with swallowed("dismiss the SDK", OSError):

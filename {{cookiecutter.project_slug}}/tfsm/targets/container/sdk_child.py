@@ -5,6 +5,7 @@ It reads one request from standard input, and ends with Compose as soon as that 
 
 import json
 import os
+import posixpath
 import queue
 import signal
 import sys
@@ -16,7 +17,7 @@ import psutil
 
 from tfsm.hook.protocol import diagnostics
 from tfsm.hook.protocol.diagnostics import swallowed
-from tfsm.hook.protocol.job import CHECKPOINTS, TOOL
+from tfsm.hook.protocol.job import CHECKPOINTS, CODE, DATA, TOOL, channel_for_sdk
 from tfsm.targets import sdk_private
 
 
@@ -53,14 +54,21 @@ def train(request: dict[str, Any]) -> None:
 
     diagnostics.write_to(os.path.join(request["output"], diagnostics.FILE))
     root = Path(request["root"])
+    places = [*request["folders"], *request["ours"]]
+    channels = [channel_for_sdk(p.removeprefix(f"{DATA}/")) for p in places if p != CODE]
     # Docker would create the mount points as root, and then the user could not delete them.
+    folders = [*places, *(f"{DATA}/{name}" for name in (*channels, "sm_drivers"))]
+    for place, local in request["read_only"].items():
+        folders.append(place if os.path.isdir(local) else posixpath.dirname(place))
     for number in range(1, request["instances"] + 1):
-        for channel in (*request["channels"], "code", "sm_drivers"):
-            (root / f"algo-{number}" / "input" / "data" / channel).mkdir(parents=True)
-        for place, local in request["mounts"].items():
-            if place.startswith("/opt/ml/input/"):
-                point = root / f"algo-{number}" / place.removeprefix("/opt/ml/")
-                (point if os.path.isdir(local) else point.parent).mkdir(parents=True, exist_ok=True)
+        for place in (place for place in folders if place.startswith("/opt/ml/input/")):
+            (root / f"algo-{number}" / place.removeprefix("/opt/ml/")).mkdir(
+                parents=True, exist_ok=True
+            )
+    # The SDK would mount the user's folders writable, so it is given stand-ins.
+    (script := root / "stand-in" / request["script"]).parent.mkdir(parents=True)
+    script.touch()
+    stand_in = str(root / "stand-in")
     trainer = ModelTrainer(
         training_mode=Mode.LOCAL_CONTAINER,
         training_image=request["image"]["id"],
@@ -71,12 +79,9 @@ def train(request: dict[str, Any]) -> None:
             instance_count=request["instances"],
         ),
         source_code=SourceCode(
-            source_dir=request["source"], entry_script=request["script"], command=request["command"]
+            source_dir=stand_in, entry_script=request["script"], command=request["command"]
         ),
-        input_data_config=[
-            InputData(channel_name=name, data_source=folder)
-            for name, folder in request["channels"].items()
-        ],
+        input_data_config=[InputData(channel_name=name, data_source=stand_in) for name in channels],
         hyperparameters=request["hyperparameters"],
         environment={"OPT_OUT_TRACKING": "true"} | request["environment"],
     )
@@ -92,26 +97,38 @@ def adapt(compose: dict[str, Any], request: dict[str, Any]) -> Any:
         "/opt/ml/output": request["output"],
         CHECKPOINTS: request["checkpoints"],
     }
+    redirected |= request["ours"] | request["read_only"]
     for network in compose.get("networks", {}).values():
         network["name"] = request["name"]
-    for service in compose["services"].values():
+    for host, service in compose["services"].items():
+        volumes = request["volumes"][int(host.partition("-")[2]) - 1]
+        volumes |= {
+            f"{DATA}/{channel_for_sdk(posixpath.basename(p))}": v for p, v in volumes.items()
+        }
+        compose.setdefault("volumes", {}).update({v: {"external": True} for v in volumes.values()})
         bind = {"selinux": "z"} if service["volumes"][0].endswith(":z") else {}
         pairs = (volume.removesuffix(":z").rpartition(":") for volume in service["volumes"])
-        mounts = {target: source for source, _, target in pairs} | redirected | request["mounts"]
+        mounts = {target: source for source, _, target in pairs if target not in volumes}
         del mounts["/opt/ml/output/data"]
         service["volumes"] = [
             {
                 "type": "bind",
                 "source": source,
                 "target": target,
-                "read_only": target == TOOL,
+                "read_only": target == TOOL or target in request["read_only"],
                 # Else Compose joins source and target with a colon. Version 1 lacks the option.
                 "bind": bind | ({"create_host_path": False} if ":" in source else {}),
             }
-            for target, source in mounts.items()
+            for target, source in (mounts | redirected).items()
+        ] + [
+            {"type": "volume", "source": name, "target": place, "volume": {"nocopy": True}}
+            for place, name in volumes.items()
         ]
         service["image"] = request["image"]["name"]
         service["shm_size"] = request["shm_size"].lower()
+        if not request["has_network"]:
+            del service["networks"]
+            service |= {"network_mode": "none", "extra_hosts": [f"{host}:127.0.0.1"]}
     return escaped(compose)
 
 

@@ -29,7 +29,7 @@ from tfsm.hook.protocol.options import Options
 from tfsm.project import runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes
-from tfsm.targets import outcome, strays
+from tfsm.targets import outcome
 from tfsm.targets.container import cold, way_in
 from tfsm.targets.container.attend import ContainerLost, Session
 from tfsm.targets.container.local_mode import Host, LocalMode, Plan
@@ -68,10 +68,10 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
     with spare, notes.followed(spare.output, session.options):
         say(f"Starting {plan.script} in the spare container.")
         try:
-            with strays.named(session.settings):
-                status, who = session.attend(
-                    spare, [host], lambda: _order_next(session.settings, plan), plan.image.id
-                )
+            session.prepare(spare)
+            status, who = session.attend(
+                spare, [host], lambda: _order_next(session.settings, plan), plan.image.id
+            )
         except ContainerLost as error:
             diagnostics.note("Could not use the spare container", error)
             if (spare.output / runs.LOG).stat().st_size:
@@ -86,7 +86,7 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
     page = spare.output / notes.PAGE  # its folder has just been renamed
     if page.exists() and not session.options.stop_on_nan:
         say(f"The report is now {page.as_uri()}")
-    return outcome.report(status, spare.output, who, session.options.check)
+    return outcome.of_run(status, spare.output, session.options, who)
 
 
 def _take(project: Path, key: str) -> tuple[runs.Run, Host] | None:
@@ -103,7 +103,7 @@ def _take(project: Path, key: str) -> tuple[runs.Run, Host] | None:
 
 def _key(project: Path, plan: Plan) -> str:
     """All that a spare was started with. A mount follows a folder, and not its path."""
-    mounted = [plan.source, plan.checkpoints, *plan.channels.values(), *plan.mounts.values()]
+    mounted = [*(plan.folders | plan.read_only | plan.ours).values(), plan.checkpoints or project]
     identities = [(details.st_dev, details.st_ino) for details in map(os.stat, mounted)]
     hook = [file.stat().st_mtime_ns for file in sorted(PACKAGE.glob("hook/**/*.py"))]
     engine = [os.environ.get(name) for name in ("DOCKER_HOST", "DOCKER_CONTEXT")]

@@ -15,11 +15,11 @@ from tfsm.hook.protocol import threads, timeouts
 from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.options import Options
-from tfsm.project import runs
+from tfsm.project import checkpoints, runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes
-from tfsm.targets import description, outcome, saving, strays
-from tfsm.targets.process import startup, tee
+from tfsm.targets import description, outcome, saving
+from tfsm.targets.process import scratch, startup, strays, tee
 
 
 def run(settings: Settings, options: Options) -> int:
@@ -30,18 +30,18 @@ def run(settings: Settings, options: Options) -> int:
     if options.debug and not debugged:
         say('No debugger started this process. Click Debug on "Debug without Docker" to get one.')
     channels = description.local_channels(settings)
-    checkpoints = settings.checkpoints or settings.project / "checkpoints"
-    checkpoints.mkdir(parents=True, exist_ok=True)
     runs.sweep(settings.project)
 
     with runs.Run.create(settings.project) as run:
+        checkpoints.prepare(settings, run, options.resume)
+        saved = checkpoints.folder(settings, run)
         job = dataclasses.replace(
             description.describe(settings, options),
             name=run.name,
             source=str(settings.source),
             libraries=[(path.name, str(path)) for path in settings.libraries],
             channels=channels,
-            checkpoints=str(checkpoints),
+            checkpoints=str(saved),
             input_dir=str(run.scratch / "input"),
             output_dir=str(run.output),
             model_dir=str(run.output / "model"),
@@ -52,11 +52,12 @@ def run(settings: Settings, options: Options) -> int:
         # The script must not import what a container would not have.
         sys.path[:] = [e for e in sys.path if Path(e).resolve() != settings.project.resolve()]
         ended = threading.Event()
-        threads.start_unseen(lambda: _enforce_stop(ended, checkpoints))
+        threads.start_unseen(lambda: _enforce_stop(ended, saved))
         with (
             notes.followed(run.output, options),
             strays.named(settings),
             tee.logged_to(run.output / runs.LOG),
+            scratch.copied(job, settings, run.scratch) as job,
             interrupts.passed_to_script(),
         ):
             try:
@@ -68,12 +69,12 @@ def run(settings: Settings, options: Options) -> int:
     return outcome.of_run(status, run.output, options)
 
 
-def _enforce_stop(ended: threading.Event, checkpoints: Path) -> None:
+def _enforce_stop(ended: threading.Event, saved: Path) -> None:
     """A script can swallow the interrupt."""
     while not interrupts.received:
         time.sleep(0.1)
     is_saving = interrupts.script_handles_sigterm() and not ended.is_set()
-    if not is_saving or saving.wait(lambda: not ended.is_set(), checkpoints):
+    if not is_saving or saving.wait(lambda: not ended.is_set(), saved):
         time.sleep(timeouts.seconds("stop"))
     with swallowed("write to the console", OSError):
         say(interrupts.STOPPED)

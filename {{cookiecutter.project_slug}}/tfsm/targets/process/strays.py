@@ -8,11 +8,11 @@ from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.project import hashes, tree
 from tfsm.project.schema import Settings
+from tfsm.targets.outcome import WOULD_LOSE, some_of
 
 # The user goes on working during a run.
 WRITTEN_BY_HAND = (".py", ".pyi", ".ipynb", ".md", ".sh", "~")
 EDITED_BY_HAND = (*set(hashes.SUFFIXES) - {".json"}, "Dockerfile", "Makefile")
-NAMED = 3
 
 
 @contextmanager
@@ -44,9 +44,4 @@ def _report(settings: Settings, before: dict[str, int]) -> None:
         if changed != before.get(file) and not (file in before and file.endswith(EDITED_BY_HAND))
     ]
     if written:
-        more = f" and {len(written) - NAMED} more" * (len(written) > NAMED)
-        say(
-            f"This run wrote into the source folder: {', '.join(written[:NAMED])}{more}. A cloud "
-            "job would lose those files. Write to $SM_MODEL_DIR, $SM_OUTPUT_DATA_DIR or "
-            "$TFSM_CHECKPOINT_DIR."
-        )
+        say(f"This run wrote into the source folder: {some_of(written)}. {WOULD_LOSE}")
