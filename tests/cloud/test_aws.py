@@ -102,7 +102,8 @@ def test_sigterm_reaches_the_script(project, submit, image, tmp_path):
 
 def test_the_reason_is_the_real_error(project, submit, image, tmp_path):
     project.use_script("")
-    job = submit("--", "--api-key", "abcdefgh")
+    job = submit("--", "--word", "abcdefgh")
+    job["Environment"] = {"MY_API_KEY": "abcdefgh"}  # as an image may have one
     files = job.files
 
     def reason(status, **code):
@@ -116,7 +117,7 @@ def test_the_reason_is_the_real_error(project, submit, image, tmp_path):
     raised = reason(1, script="\nraise ValueError('no abcdefgh')")
     assert raised == "ValueError: no ******\nAt training/mnist_tf2.py:2."
     refused = reason(2, script="import argparse\nargparse.ArgumentParser().parse_args()")
-    assert re.fullmatch(r"(?s)The script exited with status 2.*unrecognized.*key \*{6}", refused)
+    assert re.fullmatch(r"(?s)The script exited with status 2.*unrecognized.*word \*{6}", refused)
     assert "out of memory" in reason(137, script="import os\nos.kill(os.getpid(), 9)")
     missing = reason(1, requirements_txt="--no-index\nnever-released")
     assert re.match("requirements.txt failed to install.\nERROR.*never-released", missing)

@@ -3,9 +3,12 @@
 import re
 import shutil
 import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from tfsm.common import aws
 from tfsm.targets.cloud import watch
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("aws")]
@@ -74,6 +77,30 @@ def test_a_failed_submit_still_gets_its_results(project, account, tfsm):
     [output] = project.outputs()
     assert run.out == (output / "log.txt").read_text() == "one\ntwo\nthe last line\n"
     assert (output / "model/half").exists() and (output / "data/plain/notes.txt").exists()
+
+
+def test_late_lines_are_read_and_a_job_that_is_being_deleted_has_ended(account, tfsm, monkeypatch):
+    job = account.add_job("any", TrainingJobStatus="Deleting")
+    late = iter([None, "algo-1", None, None, "algo-2"])
+
+    def wait(_):
+        if host := next(late, None):
+            job.log(f"from {host}", host)
+
+    monkeypatch.setattr(watch, "time", SimpleNamespace(sleep=wait, time=time.time))
+    run = tfsm("jobs", "logs", job.name, saying="ended as Deleting")
+    assert run.out == "from algo-1\nfrom algo-2\n"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "used"), [({}, "standard"), ({"AWS_RETRY_MODE": "adaptive"}, "adaptive")]
+)
+def test_retries_are_standard_unless_the_user_has_chosen(
+    project, account, monkeypatch, chosen, used
+):
+    for name, value in (project.env | chosen).items():
+        monkeypatch.setenv(name, value)
+    assert aws.session("eu-west-1").client("logs").meta.config.retries["mode"] == used
 
 
 def test_an_error_while_waiting_ends_in_the_way_back(account, tfsm):

@@ -1,9 +1,14 @@
 """What a local run needs of AWS: S3 channels, credentials and private images."""
 
+import os
+import time
+
 import pytest
 
 from stand_ins.aws import REGION
 from stand_ins.file_server import counting
+from stand_ins.project import free_port
+from tfsm.common import aws
 from tfsm.engine import docker
 from tfsm.project import settings, training_image
 
@@ -18,6 +23,37 @@ def test_an_s3_channel_is_fetched_once(project, account):
     project.tfsm("train").ends(0, "Fetching s3://rows/train")
     del project.env["AWS_SECRET_ACCESS_KEY"], project.env["AWS_ACCESS_KEY_ID"]
     project.tfsm("train").ends(0, "['a']")
+
+
+def test_the_copy_of_an_s3_channel_follows_its_objects(project, account, monkeypatch, capsys):
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+
+    def fetch():
+        folder = aws.download_once("s3://rows/train", REGION, project.folder)
+        found = {p.name: p.is_file() and p.read_bytes() for p in folder.rglob("*")}
+        return found, capsys.readouterr().err
+
+    for key in ("same", "changed", "harmed", "class/gone"):
+        account.put(f"s3://rows/train/{key}", b"old")
+    fetch()
+    assert not fetch()[1]
+    copy = aws.copy_of("s3://rows/train", project.folder)
+    (copy / "harmed").write_bytes(b"here")
+    account.put("s3://rows/train/changed", b"new")
+    account.put("s3://rows/train/added", b"new")
+    account.s3.delete_object(Bucket="rows", Key="train/class/gone")
+    wanted = {"same": b"old", "harmed": b"old", "changed": b"new", "added": b"new"}
+    assert fetch() == (
+        wanted,
+        "tfsm: Updating the copy of s3://rows/train: 3 to fetch, 1 to remove.\n",
+    )
+
+    earlier = time.time() - 3.5 * 86400
+    os.utime(copy.with_name(f".{copy.name}.json"), (earlier, earlier))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    found, said = fetch()
+    assert found == wanted and "Using the copy, which is 3 days old" in said
 
 
 def test_credentials_enter_only_when_asked_and_are_never_written(docked, account):

@@ -1,16 +1,20 @@
 """What `tfsm submit` asks of AWS, and what it refuses first."""
 
+import io
 import json
+import math
 import os
 import re
 import shutil
+import sys
 
 import pytest
 
 from stand_ins.aws import DEFAULT_BUCKET, REGION, ROLE
 from stand_ins.environments import REPOSITORY
+from stand_ins.launch import Launch
 from tfsm.project import runs
-from tfsm.targets.cloud import uploads
+from tfsm.targets.cloud import disk, fields, uploads
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("aws")]
 KEY = "arn:aws:kms:eu-west-1:123456789012:key/1234"
@@ -41,12 +45,128 @@ def test_resume_copies_the_checkpoints(account, submit, tfsm):
     assert own != folder and account.under(own) == {"3/weights": b"w"}
 
 
-def test_a_first_release_project_keeps_its_shared_checkpoints(project, submit):
-    for line in ('cloud_checkpoints = "own"', 'job_prefix = "mnist-debug"'):
-        project.edit("tfsm.toml", line, "")
+def test_a_first_release_project_still_reaches_its_shared_checkpoints(project, account, submit):
+    shared = f"s3://{DEFAULT_BUCKET}/mnist-debug/checkpoints"
+    project.set(cloud_checkpoints='"shared"')
+    project.edit("tfsm.toml", 'job_prefix = "mnist-debug"', "")
+    earlier = submit()
+    assert earlier["CheckpointConfig"]["S3Uri"] == shared
+    account.put(f"{shared}/weights", b"w")
+    project.edit("tfsm.toml", 'cloud_checkpoints = "shared"', "")
     job = submit()
-    assert job["CheckpointConfig"]["S3Uri"] == f"s3://{DEFAULT_BUCKET}/mnist-debug/checkpoints"
-    assert job.said.count('cloud_checkpoints = "own"') == 1
+    assert job.name in job["CheckpointConfig"]["S3Uri"] and f"--resume {shared} " in job.said
+    for origin in (shared, earlier.name):
+        own = submit("--resume", origin)["CheckpointConfig"]["S3Uri"]
+        assert own != shared and account.under(own) == {"weights": b"w"}
+
+
+def test_only_the_jobs_files_are_listed_counted_and_uploaded(project, submit, tfsm, monkeypatch):
+    names = ["output/__init__.py", "vocab/a.txt", "notes.log", "kaggle.json", "data/rows.csv"]
+    for name in [*names, "wheels/a.whl", "../../shared/a.py", "../../shared/key.pem"]:
+        project.write(f"training/{name}", "x")
+    project.write("training/.gitignore", "*.log\nvocab/\n*.whl")
+    project.write("training/requirements.txt", "-f wheels\na")
+    project.set(include='["training/vocab"]', train='"training/data"', libraries='["../shared"]')
+    wanted = [".gitignore", "mnist_tf2.py", "output/__init__.py", "requirements.txt"]
+    wanted += ["vocab/a.txt", "wheels/a.whl"]
+    listed = re.findall(r"(?m)^  (.*)", tfsm("submit", "--dry-run").said)
+    assert listed == ["../shared/a.py", *(f"training/{name}" for name in wanted)]
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    assert re.search(r"\(7 files, [\d.]+kB\).*\[y/N\]", tfsm("submit", status=1).said)
+    job = submit()
+    assert list(job.files("code")) == wanted and list(job.files("train")) == ["rows.csv"]
+
+
+def test_a_secret_in_the_open_is_refused(project, account, tfsm):
+    def refused(*words, saying):
+        assert "CANARY" not in tfsm("submit", "--yes", "--", *words, status=2, saying=saying).said
+
+    refused("--hf_token", "CANARY", saying="the hyperparameter hf_token")
+    refused("fit", "db.password=CANARY", saying="the argument db.password")
+    refused("fit", "https://me:CANARY@a.test", saying="word 2 of the arguments")
+    for name, origin in [("requirements.txt", ""), ("pins.txt", "-c pins.txt")]:
+        project.write("training/requirements.txt", origin)
+        project.write(f"training/{name}", "--index-url https://me:CANARY@a.test/simple")
+        refused(saying=f"{name} has a password in an address of a.test")
+    project.add_settings('[sagemaker]\nEnvironment.WANDB_API_KEY = "CANARY"')
+    refused(saying="the variable WANDB_API_KEY")
+    assert not account.buckets() and not account.requests
+
+
+def test_a_job_reads_its_secrets_itself(project, account, submit, tfsm, monkeypatch, tmp_path):
+    account.secrets.create_secret(Name="team/db", SecretString='{"url": "CANARY-1"}')
+    arn = account.secrets.create_secret(Name="hf", SecretString="CANARY-2")["ARN"]
+    project.edit("tfsm.toml", "[secrets]", f'[secrets]\nDB = "team/db#url"\nHF_TOKEN = "{arn}"')
+    project.write("training/requirements.txt", "-i https://me:${HF_TOKEN}@a.test/simple")
+    project.env["HF_TOKEN"] = "CANARY-3"
+    account.denied_to_role = {"secretsmanager:GetSecretValue"}
+    job = submit()
+    assert "seems to lack secretsmanager:GetSecretValue" in job.said
+    assert "CANARY" not in str([job, account.under(f"s3://{DEFAULT_BUCKET}/")])
+    tfsm("submit", "--yes", "--", "--x", "CANARY-3", status=2, saying="the hyperparameter x")
+
+    # The job's first process, here and not in a container, which could not reach the account.
+    folder = tmp_path / "job"
+    (folder / "hook").mkdir(parents=True)
+    (folder / "hook/__main__.py").write_text(
+        "import os\nprint(os.environ['DB'], os.environ['HF_TOKEN'][::-1])\nexit(os.environ['DB'])"
+    )
+    (folder / "secrets.json").write_bytes(job.files("tfsm")["secrets.json"])
+    described = json.loads(job.files("tfsm")["job.json"])
+    described |= {"source": str(folder), "output_dir": str(folder)}
+    (folder / "job.json").write_text(json.dumps(described))
+    code = "from tfsm.hook.boot import managed as m; m.TOOL = '.'; exit(m.run('job.json'))"
+
+    def run():
+        variables = os.environ | project.env | {"PYTHONPATH": str(project.folder)}
+        launch = Launch([sys.executable, "-c", code], cwd=folder, env=variables).ends(1)
+        reason = (folder / "failure").read_text()
+        (folder / "failure").unlink()
+        assert "CANARY" not in launch.output + reason
+        return reason
+
+    assert "****** 2-YRANAC" in run()
+    account.secrets.delete_secret(SecretId="team/db", ForceDeleteWithoutRecovery=True)
+    assert run().startswith("Cannot read the secret team/db for DB")
+    project.edit("tfsm.toml", "team/db", "team/bd")
+    tfsm("submit", "--dry-run", saying="no secret by the name in secrets.DB")
+    project.add_settings("[sagemaker]\nEnableNetworkIsolation = true")
+    tfsm("submit", "--yes", status=2, saying="cannot reach Secrets Manager")
+
+
+def test_channels_must_fit_the_volume(project, account, tfsm, monkeypatch):
+    monkeypatch.setattr(disk, "GB", 10_000)  # the sample's data then takes over 80
+    account.put("s3://rows/more/a", b"x" * 2_000_000)
+    tfsm("submit", "--yes", status=2, saying="volume has 30 GB. Put ResourceConfig.VolumeSizeInGB")
+    tfsm("submit", "--dry-run", "--instance-type", "ml.g5.xlarge")
+    project.set(train='"data"\nmore = "s3://rows/more"')
+    tfsm("submit", "--yes", "--instance-type", "ml.g5.xlarge", status=2, saying="is fixed")
+    project.add_settings("[sagemaker]\nResourceConfig.VolumeSizeInGB = 200\n")
+    tfsm("submit", "--yes", "--instances", "2", status=2, saying='fast_file = ["more"]')
+    project.add_settings("""[[sagemaker.InputDataConfig]]
+ChannelName = "more"
+DataSource.S3DataSource.S3DataDistributionType = "ShardedByS3Key"
+""")
+    tfsm("submit", "--dry-run", "--instances", "2")
+    project.set(fast_file='["more"]')
+    tfsm("submit", "--dry-run")
+    assert account.buckets() == ["rows"]
+
+
+def test_the_sizes_of_own_disks_are_those_of_ec2():
+    from moto.ec2.models.instance_types import INSTANCE_TYPES
+
+    kinds = fields.model().members["ResourceConfig"].members["InstanceType"].enum
+    for kind in (kind for kind in kinds if kind[3:] in INSTANCE_TYPES):
+        size = INSTANCE_TYPES[kind[3:]].get("InstanceStorageInfo", {}).get("TotalSizeInGB", 0)
+        assert disk.own_disk(kind) in ((size, math.inf) if size else (0,)), kind
+
+
+def test_several_hosts_are_refused_for_horovod(project, account, tfsm):
+    project.use_script("import horovod.tensorflow as hvd")
+    tfsm("submit", "--yes", "--instances", "2", status=2, saying="needs Horovod (mnist_tf2.py:1)")
+    tfsm("submit", "--dry-run")
+    assert not account.buckets()
 
 
 def test_uploads_follow_links_and_leave_out_secrets(project, submit, tmp_path):
@@ -238,10 +358,10 @@ def test_what_aws_would_refuse_is_refused_before_any_upload(project, account, tf
 def test_a_dry_run_prints_the_request_without_secrets(project, account, tfsm, submit):
     project.edit("tfsm.toml", "[environment]", '[environment]\nMY_PLACE = "nowhere"')
     project.set(region='"ap-east-2"')
-    run = tfsm("submit", "--dry-run", "--", "--api-key", "abcdefgh", "--note", "a\nb")
+    run = tfsm("submit", "--dry-run", "--", "--eos_token", "</s>", "--note", "a\nb")
     shown = json.loads(run.out)
     assert shown["AlgorithmSpecification"]["TrainingImage"].startswith("975050140332.dkr.ecr.ap-")
-    assert shown["Environment"] == {"MY_PLACE": "******"} and "abcdefgh" not in run.out + run.said
+    assert shown["Environment"] == {"MY_PLACE": "******"} and "nowhere" not in run.out + run.said
     assert shown["HyperParameters"]["note"] == "a b"
     assert not account.buckets() and not account.requests
-    assert submit("--", "--api-key", "abcdefgh").keys() == shown.keys()
+    assert submit().keys() == shown.keys()

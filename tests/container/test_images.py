@@ -134,3 +134,22 @@ def test_the_indexs_password_is_used_and_stays_out_of_the_images(docked):
         layers = set(ask("history", "--quiet", name).split()) - {"<missing>"}
         kept = ask("history", "--no-trunc", name) + ask("inspect", *layers)
         assert address in kept and "ecret" not in kept + run.output
+
+
+def test_a_password_in_the_requirements_is_used_and_stays_out_of_the_image(docked):
+    dockerfile(docked)
+    docked.use_script(
+        "import os, tiny\nos.system('cat /opt/tfsm/*.txt; grep -r ecre[t] /opt/tfsm')"
+    )
+    wheel = docked / "training" / add_wheel(docked, 7)
+    (docked / "index/tiny").mkdir(parents=True)
+    wheel.rename(docked / "index/tiny" / wheel.name)
+    with serving(docked / "index", login="me:a$ecret") as address:
+        index = f"--index-url {address.replace('//', '//${MY_USER}:a%24ecret@')}"
+        docked.write("training/pins.txt", index)
+        docked.write("training/requirements.txt", f"{index}\n-c pins.txt\ntiny")
+        docked.env["MY_USER"] = "me"
+        run = docked.tfsm("train").ends(0, "--index-url http://${TFSM_LOGIN_")
+    [built] = (docked / ".tfsm/images").glob("tfsm-requirements*")
+    history = ["docker", "history", "--no-trunc", built.name.replace("@", ":")]
+    assert "ecret" not in run.output + subprocess.check_output(history, text=True)

@@ -32,9 +32,9 @@ class Account:
         moto_api_backend.reset()
         reset_model_data()
         session = boto3.Session(*KEYS.values(), region_name=REGION)
-        self.s3, self.sagemaker, self.logs, self.iam = (
+        self.s3, self.sagemaker, self.logs, self.iam, self.secrets = (
             session.client(name, endpoint_url=endpoint)
-            for name in ("s3", "sagemaker", "logs", "iam")
+            for name in ("s3", "sagemaker", "logs", "iam", "secretsmanager")
         )
         self.requests = []  # of CreateTrainingJob, whole: moto keeps only a part
         self.states = {}  # of each job, which runs until a test ends it

@@ -11,7 +11,6 @@ HEAD = r"""{%- macro text(answer) %}"{{ answer | string | trim | replace('\\', '
 """  # noqa: E501
 STARTS_A_PARAGRAPH = {"script", "target", "debugger", "role"}
 ANSWERED = {"image": "image", "role": "role", "region": "region", "job_prefix": "project_slug"}
-IN_NEW_PROJECTS = {"record": True, "ec2_role": False, "cloud_checkpoints": "own"}
 ROWS = {
     "channels": 'train = "data"\n',
     "hyperparameters": "epochs = 5\nbatch-size = 64\n",
@@ -27,7 +26,7 @@ def entry(name, setting):
         return f"\n# {setting.comment}\n"
     if isinstance(setting.default, dict):
         return f"\n# {setting.comment}\n[{name}]\n{ROWS.get(name, '')}"
-    value = json.dumps(IN_NEW_PROJECTS.get(name, setting.default)).removesuffix(".0")
+    value = json.dumps(setting.default).removesuffix(".0")
     if name in ANSWERED:
         value = "{{ text(cookiecutter." + ANSWERED[name] + ") }}"
     return "\n" * (name in STARTS_A_PARAGRAPH) + f"# {setting.comment}\n{name} = {value}\n"

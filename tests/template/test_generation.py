@@ -110,8 +110,7 @@ def test_git_ignores_the_workspace_in_a_project_and_nothing_in_the_template(temp
 
 def test_tfsm_toml_shows_every_setting_with_its_default(generated):
     table = tomli.loads((generated / "tfsm.toml").read_text("utf-8"))
-    new = {"record": True, "ec2_role": False, "cloud_checkpoints": "own"}
-    new |= {"job_prefix": "mnist-debug", "channels": {"train": "data"}}
+    new = {"job_prefix": "mnist-debug", "channels": {"train": "data"}}
     del table["hyperparameters"]
     assert table | {"hyperparameters": {}, "sagemaker": {}} == settings.DEFAULTS | new
 

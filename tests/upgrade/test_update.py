@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -86,6 +87,28 @@ def test_a_changed_file_is_shown_and_asked_about(old, command):
     assert (old / "tfsm/mine.py").exists() and not (old / "tfsm/cli.py").exists()
     launch = json.loads((old / ".vscode/launch.json").read_text())["configurations"]
     assert (launch[0]["name"], launch[-1]["name"]) == ("Debug", "Mine")
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_templates_checkpoints_line_is_retired_and_the_users_stays(project, command, newline):
+    comment = "# Kept between runs: /opt/ml/checkpoints in a container, $TFSM_CHECKPOINT_DIR."
+    file, kept = project / "tfsm.toml", project.write("checkpoints/model", "mine")
+    new = file.read_text()
+    old = re.sub(r'#.*\ncheckpoints = ""', f'{comment}\ncheckpoints = "checkpoints"', new)
+    file.write_text(old, newline=newline)
+    assert "empty checkpoints of its own" in command(project.folder, "update")
+    assert file.read_bytes() == new.replace("\n", newline).encode() and kept.exists()
+    for chosen in (old.replace('"checkpoints"', '"mine"'), old.replace(comment, "# Ours")):
+        file.write_text(chosen)
+        command(project.folder, "update")
+        assert file.read_text() == chosen
+
+
+def test_an_older_tfsm_refuses_to_downgrade(project, command):
+    project.write("tfsm/__init__.py", '__version__ = "0.100.0"')
+    before = contents(project.folder)
+    assert "has tfsm 0.100.0" in command(project.folder, "update", "--yes", status=2)
+    assert contents(project.folder) == before
 
 
 def test_cruft_goes_on_from_there(first_release, tmp_path, command):

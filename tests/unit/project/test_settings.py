@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tfsm.common.errors import UsageError
 from tfsm.hook.boot import contract
+from tfsm.hook.protocol import secrets
 from tfsm.hook.protocol.job import Job
-from tfsm.project import hyperparameters, requirements, settings
+from tfsm.project import hyperparameters, job_secrets, requirements, settings
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,8 @@ from tfsm.project import hyperparameters, requirements, settings
         ('points = ""', r'points = "runs\new"', r"control character, \n. In double quotes"),
         ('train = "data"', r'train = "data\train"', r"control character, \t"),
         ('train = "data"', 'a-b = "data"\na_b = "data"', "would share a variable"),
+        ("[secrets]", '[secrets]\nA = "my pass word"', "never the secret itself"),
+        ("[secrets]", f'[secrets]\nA = "hf_{"a" * 34}"', "never the secret itself"),
         ("libraries = []", "libraries = [1]", "libraries must be a list"),
         ("rules_off = []", 'rules_off = ["unscaled"]', "rules_off may hold"),
         ("libraries = []", 'libraries = ["gone"]', "libraries: there is no folder 'gone'"),
@@ -66,7 +69,7 @@ def test_a_setting_below_a_table_draws_a_line_unless_it_is_in_quotes(project, ta
         (
             "pyproject.toml",
             '[tool.poetry.dependencies]\npython = "^3"\na = "^0.2.1"\nb = "*"',
-            ["a>=0.2.1,==0.2.*", "b"],
+            ["a>=0.2.1,<0.3.0", "b"],
         ),
     ],
 )
@@ -98,6 +101,27 @@ def test_bom_and_crlf_change_nothing(project):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n"))
     assert settings.load(project.folder) == clean
     assert requirements.read(listed) == ["six", "idna >=3"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_requirements_may_be_utf16(tmp_path, encoding):
+    (tmp_path / "r.txt").write_bytes("six  # é\r\nidna\\\r\n>=3\r\n".encode(encoding))
+    assert requirements.read(tmp_path / "r.txt") == ["six", "idna >=3"]
+
+
+def test_a_local_run_takes_its_secrets_from_the_users_environment(project, monkeypatch):
+    assert job_secrets.of_local_run(settings.load(project.folder)) == {}
+    project.edit("tfsm.toml", "[secrets]", '[secrets]\nMY_DATABASE = "team/db#url"')
+    loaded = settings.load(project.folder)
+    with pytest.raises(UsageError, match="Your environment has no MY_DATABASE"):
+        job_secrets.of_local_run(loaded)
+    monkeypatch.setenv("MY_DATABASE", "plain")
+    variables = job_secrets.of_local_run(loaded)
+    assert variables["MY_DATABASE"] == "plain"
+    assert secrets.replacements(variables) == {b"plain": b"******"}
+    project.edit("tfsm.toml", "[environment]", '[environment]\nMY_DATABASE = "x"')
+    with pytest.raises(UsageError, match="Remove the second"):
+        settings.load(project.folder)
 
 
 def test_utf16_is_named(project):

@@ -11,7 +11,7 @@ from tfsm.engine import checks, images
 from tfsm.engine.checks import Check
 from tfsm.ide import debugger, mappings, run_configs
 from tfsm.link import ports
-from tfsm.project import requirements, script_packages, training_image
+from tfsm.project import job_secrets, requirements, script_packages, training_image
 from tfsm.project import settings as settings_file
 from tfsm.project.schema import Settings
 
@@ -43,6 +43,8 @@ def _all(settings: Settings) -> Iterator[Check]:
     yield _guarded("Mappings", lambda: _mappings(settings))
     yield _guarded("Module", lambda: _module(settings.project))
     yield _data(settings)
+    if settings.secrets:
+        yield _guarded("Secrets", lambda: _secrets(settings))
 
 
 def _guarded(name: str, check: Callable[[], tuple[str, str]]) -> Check:
@@ -133,6 +135,11 @@ def _module(project: Path) -> tuple[str, str]:
             "Pick the interpreter in Run > Edit Configurations, or rename the module.",
         )
     return "the run configurations name no unknown module", ""
+
+
+def _secrets(settings: Settings) -> tuple[str, str]:
+    job_secrets.of_local_run(settings)
+    return f"your environment has {', '.join(settings.secrets)}", ""
 
 
 def _data(settings: Settings) -> Check:

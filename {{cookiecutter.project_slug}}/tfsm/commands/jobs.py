@@ -65,7 +65,7 @@ def _list(settings: Settings, session: Any) -> None:
     width = max(map(len, found))
     print(f"{'JOB':{width}}  {'STATE':10}  {'CREATED':16}  {'TOOK':>8}  REASON")
     for name, job in sorted(found.items(), key=lambda pair: pair[1]["CreationTime"]):
-        if job["TrainingJobStatus"] != "Completed":
+        if job["TrainingJobStatus"] not in ("Completed", "Deleting"):
             job = sagemaker.describe_training_job(TrainingJobName=name)
         state, created = job["TrainingJobStatus"], job["CreationTime"]
         end = state in watch.ENDED and job.get("TrainingEndTime") or datetime.now(timezone.utc)

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import shutil
 import sys
 import time
@@ -11,7 +12,7 @@ from tfsm import __version__
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.protocol.console import confirm, say
 from tfsm.project import settings
-from tfsm.scaffold import home, render, renewal, writing
+from tfsm.scaffold import home, old_settings, render, renewal, writing
 
 BACKUP = "tfsm-backup"
 
@@ -19,6 +20,7 @@ BACKUP = "tfsm-backup"
 def run(project: Path, template: Path, agreed: bool) -> int:
     if not (project / settings.FILE).is_file():
         raise UsageError(f"There is no {settings.FILE} here or above. `tfsm init` adds the tool.")
+    _refuse_downgrade(project)
     plan, cruft = renewal.plan(project, template), _cruft_file(project, template)
     for name in plan.changed:
         _show(project, name, plan.files.get(name))
@@ -29,6 +31,7 @@ def run(project: Path, template: Path, agreed: bool) -> int:
     copies = f"{BACKUP}/{time.strftime('%Y%m%d-%H%M%S')}"
     writing.write(project, {f"{copies}/{n}": (project / n).read_bytes() for n in plan.changed})
     _remove(project, plan.obsolete)
+    _retire_settings(project)
     writing.write(project, plan.files | cruft)
     if plan.changed:
         say(f"Your versions are in {copies}/")
@@ -43,6 +46,31 @@ def run(project: Path, template: Path, agreed: bool) -> int:
     else:
         say(f"tfsm {__version__} is up to date.")
     return 0
+
+
+def _refuse_downgrade(project: Path) -> None:
+    def numbers(version: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+    file = project / "tfsm/__init__.py"
+    text = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+    theirs = re.search(r"""(?m)^__version__\s*=\s*["'](.+?)["']""", text)
+    if theirs and numbers(theirs[1]) > numbers(__version__):
+        raise UsageError(
+            f"This project has tfsm {theirs[1]}, and this update would downgrade it to the older "
+            f"{__version__}. Nothing was changed. `python tfsm update` fetches the newest, and "
+            "--from names another place."
+        )
+
+
+def _retire_settings(project: Path) -> None:
+    old = (project / settings.FILE).read_bytes()
+    if (new := old_settings.retired(old)) != old:
+        writing.write(project, {settings.FILE: new})
+        say(
+            f"{settings.FILE}: each run now starts with empty checkpoints of its own. The files in "
+            'checkpoints/ stay, and checkpoints = "checkpoints" shares that folder again.'
+        )
 
 
 def _show(project: Path, name: str, new: bytes | None) -> None:

@@ -4,19 +4,34 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import boto3
+import botocore.session
 from botocore import exceptions
+from botocore.config import Config
+from s3transfer.manager import TransferManager
 
-from tfsm.common import STATE, aws_errors, cache
+from tfsm.common import STATE, aws_copy, aws_errors
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.protocol.console import say
+from tfsm.hook.protocol.diagnostics import note
+
+# For a call that the command can do without: there may be no network, or no way to that service.
+IMPATIENT = Config(connect_timeout=5, read_timeout=10, retries={"total_max_attempts": 1})
+ATTEMPTS = 5
 
 
 def session(region: str = "") -> Any:
-    return boto3.Session(region_name=region or os.environ.get("AWS_REGION") or None)
+    core = botocore.session.get_session()
+    if core.get_config_variable("retry_mode") == "legacy":  # it retries fewer kinds of error
+        core.set_config_variable("retry_mode", "standard")
+        core.set_config_variable(
+            "max_attempts", core.get_config_variable("max_attempts") or ATTEMPTS
+        )
+    region = region or os.environ.get("AWS_REGION", "")
+    return boto3.Session(botocore_session=core, region_name=region or None)
 
 
 @contextmanager
@@ -54,28 +69,61 @@ def credentials(region: str) -> dict[str, str]:
 
 
 def download_once(address: str, region: str, project: Path) -> Path:
-    """Fetch an s3:// prefix into the project's cache."""
-
-    def download(target: Path) -> None:
-        say(f"Fetching {address}. Later runs reuse the copy.")
-        if not copy_folder(address, region, target):
+    """Bring the project's copy of an s3:// prefix up to date. No version is fetched twice."""
+    copy = aws_copy.Copy(copy_of(address, project))
+    with copy.locked(), explained(f"fetch {address}"):
+        has_copy = copy.folder.is_dir()
+        try:
+            aws = session(region)
+            if has_copy:
+                next(files(aws.client("s3", config=IMPATIENT), address), None)
+            found = _objects(s3 := aws.client("s3"), address)
+        except aws_errors.ANY as error:
+            if not has_copy or aws_errors.code(error) == "NoSuchBucket":
+                raise
+            note(f"Could not list {address}", error)
+            why = aws_errors.code(error) or str(error).partition(":")[0]
+            say(f"Cannot check {address} for changes ({why}). Using the copy, {copy.age()}.")
+            return copy.folder
+        if not found:
             raise UsageError(f"tfsm.toml: channels: {address} holds no files. Fix the address.")
-
-    with explained(f"fetch {address}"):
-        return cache.once(copy_of(address, project), download)
+        versions = {name: f"{item.get('ETag')} {item['Size']}" for name, item in found.items()}
+        new, gone = copy.differences(versions)
+        if not has_copy:
+            say(f"Fetching {address}. Later runs fetch only what has changed.")
+        elif new or gone:
+            say(f"Updating the copy of {address}: {len(new)} to fetch, {len(gone)} to remove.")
+        with copy.updated(versions, new, gone) as target:
+            _download(s3, address, {name: found[name] for name in new}, target)
+    return copy.folder
 
 
 def copy_folder(address: str, region: str, target: Path) -> bool:
     """Say whether the prefix holds any file."""
-    s3, (bucket, _) = session(region).client("s3"), bucket_and_key(address)
-    found = list(files(s3, address))
-    for item, name in found:
-        key, file = item["Key"], (target / name).resolve()
-        if not file.is_relative_to(target.resolve()):
-            raise TfsmError(f"{address}: the key {key} leaves its folder. Rename it.")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        s3.download_file(bucket, key, str(file))
+    found = _objects(s3 := session(region).client("s3"), address)
+    _download(s3, address, found, target)
     return bool(found)
+
+
+def _objects(s3: Any, address: str) -> dict[str, Any]:
+    """By the path that each has in a folder."""
+    found = {}
+    for item, name in files(s3, address):
+        if (path := PurePath(name)).anchor or ".." in path.parts:
+            raise TfsmError(f"{address}: the key {item['Key']} leaves its folder. Rename it.")
+        found[path.as_posix()] = item
+    return found
+
+
+def _download(s3: Any, address: str, objects: dict[str, Any], target: Path) -> None:
+    bucket, _ = bucket_and_key(address)
+    with TransferManager(s3) as manager:
+        transfers = []
+        for name, item in objects.items():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            transfers.append(manager.download(bucket, item["Key"], str(target / name)))
+        for transfer in transfers:
+            transfer.result()
 
 
 def bucket_and_key(address: str) -> tuple[str, str]:

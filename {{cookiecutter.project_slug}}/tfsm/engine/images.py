@@ -13,7 +13,7 @@ from tfsm.common import STATE, pip_config
 from tfsm.common.errors import TfsmError
 from tfsm.common.text import read_text
 from tfsm.engine import docker, index_password
-from tfsm.hook.protocol import tensorflows, timeouts
+from tfsm.hook.protocol import secrets, tensorflows, timeouts
 from tfsm.hook.protocol.console import say
 
 PRIVATE_ECR = re.compile(r"(?P<account>\d{12})\.dkr\.ecr\.(?P<region>[a-z0-9-]+)\.[a-z.]+(?=/)")
@@ -47,9 +47,11 @@ def build(
     dockerfile: Path,
     failure: str,
     arguments: dict[str, str] | None = None,
+    secret_variables: dict[str, str] | None = None,
 ) -> Image:
     say(f"Building {name}. Later runs reuse it.")
-    values = index_password.hide(pip_config.build_arguments()) | (arguments or {})
+    values = index_password.hide(pip_config.build_arguments(), secret_variables)
+    values |= arguments or {}
     with tempfile.TemporaryDirectory() as scratch:
         steps = dockerfile
         if index_password.CARRIER in values:
@@ -68,6 +70,8 @@ def build(
     image = inspect(name)
     if not (built and image):
         plain = re.sub(r"\x1b\[\d+m", "", log)
+        for value in filter(None, (secret_variables or {}).values()):
+            plain = plain.replace(value, secrets.MASK)
         errors = re.findall(r"ERROR: (?!failed to|process )(.*)", plain) or plain.splitlines()
         raise TfsmError(f"{failure}: {errors[-1].rstrip('.')}. Fix that and try again.")
     (project / BUILT_LIST).mkdir(parents=True, exist_ok=True)

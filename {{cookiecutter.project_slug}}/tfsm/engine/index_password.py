@@ -16,8 +16,8 @@ RUN = re.compile(
 )
 
 
-def hide(arguments: dict[str, str]) -> dict[str, str]:
-    """Give the build arguments without passwords, and the carrier if there were any."""
+def hide(arguments: dict[str, str], variables: dict[str, str] | None = None) -> dict[str, str]:
+    """Give the build arguments without passwords, and the carrier for those and for `variables`."""
     plain = {name: re.sub(r"(?<=://)[^/\s]*@", "", text) for name, text in arguments.items()}
     # A step that has not declared the argument, or has set its own address, stays as it is.
     restore = [
@@ -26,6 +26,7 @@ def hide(arguments: dict[str, str]) -> dict[str, str]:
         for name, text in arguments.items()
         if text != plain[name]
     ]
+    restore += [f"export {name}={shlex.quote(text)}" for name, text in (variables or {}).items()]
     return plain | ({CARRIER: "; ".join(restore)} if restore else {})
 
 

@@ -31,6 +31,7 @@ ALWAYS = [
     "pathspec>=1",
     "pip>=23",
     "platformdirs>=4",
+    "poetry-core>=2",
     "psutil>=5.9",
     "tomli>=2",
     "tqdm>=4.66",

@@ -1,5 +1,6 @@
 """Git's rules for ignoring files. They are read here, as there may be no repository and no git."""
 
+import json
 import os
 import re
 import subprocess
@@ -68,8 +69,7 @@ def _read(file: Path, base: Path) -> list[Rule]:
     if not os.path.isfile(file):
         return []
     content = file.read_bytes()
-    is_utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")  # from PowerShell's `>`
-    text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    text = content.decode(json.detect_encoding(content), "replace")  # PowerShell writes UTF-16
     return parse(text.splitlines(), base)
 
 

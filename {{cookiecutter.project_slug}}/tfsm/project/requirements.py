@@ -1,11 +1,11 @@
 """Read the script's requirements, from a requirements.txt or a pyproject.toml."""
 
+import json
+import os
 import re
-import shutil
 from pathlib import Path
 
 from tfsm.common.errors import UsageError
-from tfsm.common.text import read_text
 from tfsm.hook.protocol.console import say_once
 from tfsm.project import pyproject
 from tfsm.project.schema import Settings
@@ -37,13 +37,34 @@ def read(file: Path, parents: tuple[Path, ...] = ()) -> list[str]:
     if file.resolve() in parents:
         raise UsageError(f"{file} includes itself. Remove that -r line.")
     lines = []
-    for raw in read_text(file).replace("\\\n", " ").splitlines():
+    for raw in text_of(file).replace("\\\n", " ").splitlines():
         line = re.sub(r"(^|\s)#.*", "", raw).strip()
         if included := re.fullmatch(r"(?:-r|--requirement)[\s=]*(?!https?:)(\S.*)", line):
             lines += read(file.parent / included[1], (*parents, file.resolve()))
         elif line:
             lines.append(line)
     return lines
+
+
+def text_of(file: Path) -> str:
+    """Also in UTF-16, which `pip freeze >` writes in PowerShell, and which pip reads."""
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {file}: {error.strerror}. Restore it.") from None
+    return content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")
+
+
+def files_of(file: Path) -> list[Path]:
+    """The list, and those that it names with -r or -c, with their links resolved."""
+    found = [file.resolve()] if file.is_file() else []
+    for each in found:  # which grows
+        for name in re.findall(
+            r"(?m)^\s*(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", text_of(each)
+        ):
+            if os.path.isfile(named := each.parent / name) and named.resolve() not in found:
+                found.append(named.resolve())
+    return found
 
 
 def local_files(source: Path, lines: list[str]) -> list[Path]:
@@ -53,8 +74,8 @@ def local_files(source: Path, lines: list[str]) -> list[Path]:
         option, name = re.findall(
             r"^(-[ecf]|--editable|--constraint|--find-links)?[\s=]*(.*)", line
         )[0]
-        name = re.sub(r"\[.*\]$", "", name)
-        if (option or re.search(r"^\.|/|\.(whl|zip|gz)$", name)) and (source / name).exists():
+        name = re.sub(r"(\[.*\])?(\s*;\s.*)?$", "", name, count=1)
+        if (option or re.search(r"^\.|/|\.(whl|zip|gz)$", name)) and os.path.exists(source / name):
             path = (source / name).resolve()
             if not path.is_relative_to(source.resolve()):
                 raise UsageError(
@@ -63,12 +84,3 @@ def local_files(source: Path, lines: list[str]) -> list[Path]:
                 )
             found.append(path.relative_to(source.resolve()))
     return found
-
-
-def copy(local: Path, target: Path) -> None:
-    """One of `local_files`."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if local.is_dir():
-        shutil.copytree(local, target, dirs_exist_ok=True)
-    else:
-        shutil.copy(local, target)

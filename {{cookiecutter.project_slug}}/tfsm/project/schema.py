@@ -100,7 +100,9 @@ class Settings:
         Rule(r"[1-9]\d*[kmgKMG][bB]?", 'a size such as "512m" or "2g"'),
     )
     aws_credentials: bool = _setting(False, "Hand your AWS credentials to the container.")
-    ec2_role: bool = _setting(True, "On an EC2 machine, let the container use that machine's role.")
+    ec2_role: bool = _setting(
+        False, "On an EC2 machine, let the container use that machine's role."
+    )
     keep_warm: float = _setting(
         0.0,
         "Minutes that a spare container waits for the next run, with TensorFlow imported. "
@@ -126,7 +128,7 @@ class Settings:
         [], 'Rules to leave out, such as ["unscaled-inputs"].', _one_of(*findings.RULES)
     )
     record: bool = _setting(
-        False,
+        True,
         "Save a failing step, with its batch, for `tfsm debug --replay`. In the cloud too.",
     )
     record_mb: int = _setting(2048, "The size limit of one record, in MB.", limits=(1, 2**20))
@@ -149,7 +151,7 @@ class Settings:
         "", "For `tfsm submit`: the start of each job's name, by which `tfsm jobs` finds it."
     )
     cloud_checkpoints: str = _setting(
-        "shared",
+        "own",
         'For `tfsm submit`: each job has its "own" checkpoints, or all have one "shared" folder.',
         _one_of("own", "shared"),
     )
@@ -184,6 +186,11 @@ class Settings:
     environment: dict[str, str] = _setting(
         {},
         "Environment variables for the script.",
+        Rule(r"[A-Za-z_][A-Za-z0-9_]*", "use letters, digits and _"),
+    )
+    secrets: dict[str, str] = _setting(
+        {},
+        'Secret variables, as NAME = "its name in Secrets Manager". A local run takes your $NAME.',
         Rule(r"[A-Za-z_][A-Za-z0-9_]*", "use letters, digits and _"),
     )
     tags: dict[str, str] = _setting(

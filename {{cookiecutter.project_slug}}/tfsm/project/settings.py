@@ -13,7 +13,7 @@ from tfsm.common.errors import UsageError
 from tfsm.common.text import read_text
 from tfsm.hook.protocol.console import say_once
 from tfsm.hook.protocol.job import channel_for_sdk
-from tfsm.project import entry, hyperparameters, mistakes, requirements
+from tfsm.project import entry, hyperparameters, job_secrets, mistakes, requirements
 from tfsm.project.schema import DECLARED, DEFAULTS, Settings
 
 FILE = "tfsm.toml"
@@ -54,6 +54,7 @@ def load(
         else:
             value, origins[name] = in_file.get(name, default), f"{FILE}: {name}"
         values[name] = _checked(name, value, origins[name])
+    job_secrets.check_table(values["secrets"], values["environment"])
     pairs, words = hyperparameters.split(extra_arguments)
     values["hyperparameters"] |= pairs
     values["arguments"] = words or values["arguments"]
@@ -61,6 +62,10 @@ def load(
         if not origins[name].startswith(FILE):  # a flag beats that table too
             values["sagemaker"] = _without(values["sagemaker"], *field.split("."))
     return Settings(project=project, **values | _located(project, values, origins, require_data))
+
+
+def is_in_file(project: Path, name: str) -> bool:
+    return name in _parse(read_text(project / FILE))
 
 
 def is_inside(script: Path, source: Path) -> bool:

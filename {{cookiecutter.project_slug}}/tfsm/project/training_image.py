@@ -13,7 +13,7 @@ from tfsm.engine import images
 from tfsm.engine.images import Image
 from tfsm.hook.protocol import keras2
 from tfsm.hook.protocol.console import say
-from tfsm.project import environments, requirements
+from tfsm.project import environments, package_files, requirements
 from tfsm.project.schema import Settings
 
 AWS_GALLERY = "public.ecr.aws/deep-learning-containers"
@@ -82,7 +82,13 @@ def name_with_requirements(settings: Settings, base: Image) -> str:
     if not (lines or settings.keras2):
         return base.name
     return "tfsm-requirements:" + _digest(
-        "\n".join([base.id, *lines, *["keras2"] * settings.keras2]),
+        "\n".join(
+            [
+                base.id,
+                package_files.without_logins("\n".join(lines), {}),
+                *["keras2"] * settings.keras2,
+            ]
+        ),
         [file.parent / path for path in requirements.local_files(file.parent, lines)],
     )
 
@@ -94,10 +100,7 @@ def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
         return cached
 
     file, lines, context = settings.requirements, requirements.of(settings), scratch / "build"
-    for path in requirements.local_files(file.parent, lines):
-        requirements.copy(file.parent / path, context / path)
-    context.mkdir(exist_ok=True)
-    (context / requirements.FILE).write_text("\n".join(lines) + "\n", encoding="utf-8")
+    logins = _write_context(settings, lines, context)
     install = f"python3 -m pip install --no-cache-dir -r {requirements.FILE}"
     if settings.keras2:  # after the rest, which may bring another TensorFlow
         shutil.copy(keras2.__file__, context)
@@ -113,10 +116,25 @@ def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
     (context / "Dockerfile").write_text("\n".join(steps), encoding="utf-8")
     try:
         return images.build(
-            settings.project, name, context / "Dockerfile", f"{file} failed to install"
+            settings.project, name, context / "Dockerfile", f"{file} failed to install", {}, logins
         )
     except TfsmError as error:
         raise TfsmError(images.defect(base) or error) from None
+
+
+def _write_context(settings: Settings, lines: list[str], context: Path) -> dict[str, str]:
+    """All of it ends up in the image. So the passwords are left out, and given as variables."""
+    files, logins = package_files.of(settings, lines), dict[str, str]()
+    lists = package_files.lists_among(files, settings)
+    texts = {name: requirements.text_of(file) for name, file in lists.items()}
+    texts[requirements.FILE] = "\n".join([*lines, ""])
+    for name in sorted({*files, *texts}):
+        (context / name).parent.mkdir(parents=True, exist_ok=True)
+        if name in texts:
+            (context / name).write_bytes(package_files.without_logins(texts[name], logins).encode())
+        else:
+            shutil.copy(files[name], context / name)
+    return logins
 
 
 def _digest(text: str, paths: list[Path]) -> str:

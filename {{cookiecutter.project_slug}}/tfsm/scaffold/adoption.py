@@ -35,9 +35,7 @@ def files(
         )
     if (project / EXTENSIONS).exists():
         del found[EXTENSIONS]
-    new = [
-        f"/{name}" for name in ("checkpoints/", merges.WORKSPACE) if not (project / name).exists()
-    ]
+    new = [] if (project / merges.WORKSPACE).exists() else [f"/{merges.WORKSPACE}"]
     return found | {
         merges.LAUNCH: merges.launch(project, generated[merges.LAUNCH]),
         merges.WORKSPACE: merges.workspace(project, generated[merges.WORKSPACE]),
@@ -67,7 +65,7 @@ def _taken(project: Path, ours: dict[str, bytes]) -> Iterator[str]:
     """Letter case aside, as a colleague may be on macOS. An init that was cut off takes nothing."""
     for path in project.iterdir():
         name = path.name.lower()
-        is_no_folder = name in ("tfsm", STATE, "output", "checkpoints") and not path.is_dir()
+        is_no_folder = name in ("tfsm", STATE, "output") and not path.is_dir()
         if name in ("tfsm.py", settings.FILE) or is_no_folder or name == "tfsm" != path.name:
             yield path.name
     for name, content in delivered.read_folder(project / "tfsm").items():

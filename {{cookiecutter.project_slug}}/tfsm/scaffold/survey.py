@@ -92,7 +92,9 @@ class Repository:
             folders = [source]
         for name in (requirements.FILE, pyproject.FILE):
             for file in (folder / name for folder in folders):
-                if file.is_file() and (name == requirements.FILE or pyproject.dependencies(file)):
+                if file.is_file() and (
+                    name == requirements.FILE or pyproject.has_dependencies(file)
+                ):
                     return file
         return None
 

@@ -14,11 +14,11 @@ import threading
 from pathlib import Path
 from typing import IO
 
-from ..protocol import timeouts
+from ..protocol import secrets, timeouts
 from ..protocol.console import say
 from ..protocol.diagnostics import swallowed
 from ..protocol.job import INSTALLER, TOOL, Job
-from . import endings
+from . import endings, secrets_manager
 
 TAIL_BYTES = 8192
 SHOWN_LINES = 5
@@ -63,7 +63,7 @@ class _Children:
                 os.kill(self._pid, signal.SIGTERM)
 
     def _copy(self, stream: IO[bytes]) -> None:
-        while chunk := stream.read(TAIL_BYTES):
+        for chunk in secrets.masked_output(iter(lambda: stream.read(TAIL_BYTES), b""), os.environ):
             self._tail = (self._tail + chunk)[-TAIL_BYTES:]
             # Past the buffer, whose lock this thread could still hold when Python ends.
             while chunk:
@@ -73,6 +73,12 @@ class _Children:
 def run(file: str) -> int:
     children, job = _Children(), Job.from_json(Path(file).read_bytes())
     say(f"Starting {job.script}.")
+    try:  # before pip, which may need one
+        os.environ.update(secrets_manager.variables(Path(file).with_name(secrets.FILE)))
+    except secrets_manager.Unreadable as error:
+        say(str(error))
+        endings.write_missing_reason(job, str(error), "")
+        return 1
     if Path(job.source, "requirements.txt").exists():
         say("Installing requirements.txt.")
         quiet = {"PIP_QUIET": str(int(not job.verbose)), "PIP_ROOT_USER_ACTION": "ignore"}

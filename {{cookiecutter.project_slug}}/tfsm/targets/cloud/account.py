@@ -2,10 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
-
-from botocore.config import Config
 
 from tfsm.common import aws, aws_errors
 from tfsm.common.errors import UsageError
@@ -14,12 +13,11 @@ from tfsm.hook.protocol.diagnostics import note, swallowed
 from tfsm.targets.cloud import artifacts
 from tfsm.targets.cloud.fields import Fields
 from tfsm.targets.cloud.sdk_config import SdkConfig
+from tfsm.targets.cloud.secret_places import Place
 from tfsm.targets.cloud.watch import LOG_GROUP
 
 BUCKET_NAME = re.compile(r"(?!.*\.\.|[\d.]+$)[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 FOR_A_VPC = ["ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface", "ec2:DescribeSubnets"]
-# A company's network may have no way to IAM.
-IMPATIENT = Config(connect_timeout=5, read_timeout=10, retries={"total_max_attempts": 1})
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ def role_arn(session: Any, role: str) -> str:
     if role.startswith("arn:"):
         return role
     try:  # its ARN may have a path
-        answer = session.client("iam", config=IMPATIENT).get_role(RoleName=role.split("/")[-1])
+        answer = session.client("iam", config=aws.IMPATIENT).get_role(RoleName=role.split("/")[-1])
         return str(answer["Role"]["Arn"])
     except aws_errors.ANY as error:
         if aws_errors.code(error) == "NoSuchEntity":
@@ -102,7 +100,7 @@ def role_arn(session: Any, role: str) -> str:
     return f"arn:{partition}:iam::{owner}:role/{role}"
 
 
-def warn_of_role(session: Any, request: Fields, code: str) -> None:
+def warn_of_role(session: Any, request: Fields, code: str, secrets: Iterable[Place]) -> None:
     """Only a warning: IAM's simulation sees neither a bucket's policy nor a condition."""
     if os.environ.get("SAGEMAKER_VALIDATE_ROLE", "").lower() in ("false", "0", "no"):
         return
@@ -116,7 +114,10 @@ def warn_of_role(session: Any, request: Fields, code: str) -> None:
         f"{group}:log-stream:{name}/algo-1": ["logs:CreateLogStream", "logs:PutLogEvents"],
         **({"*": FOR_A_VPC} if "VpcConfig" in request else {}),
     }
-    iam, denied = session.client("iam", config=IMPATIENT), set()
+    for each in secrets:  # a secret's ARN ends in six characters that AWS draws
+        arn = f"arn:{partition}:secretsmanager:{each.region}:{owner}:secret:{each.id}-XXXXXX"
+        needs[each.id if each.id.startswith("arn:") else arn] = ["secretsmanager:GetSecretValue"]
+    iam, denied = session.client("iam", config=aws.IMPATIENT), set()
     with swallowed("check the role", *aws_errors.ANY):
         for resource, actions in needs.items():
             results = iam.simulate_principal_policy(

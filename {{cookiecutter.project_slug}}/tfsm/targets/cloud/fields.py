@@ -46,6 +46,23 @@ def at(fields: Fields, path: str, default: Any = None) -> Any:
     return fields.get(last, default)
 
 
+def groups(request: Fields) -> list[Fields]:
+    """Each with an InstanceType."""
+    resources = request["ResourceConfig"]
+    return list(
+        resources.get("InstanceGroups") or resources.get("InstancePreferences") or [resources]
+    )
+
+
+def hosts(request: Fields) -> int:
+    """Groups all run, while of several preferences SageMaker picks one."""
+    resources = request["ResourceConfig"]
+    counts = [
+        each.get("InstanceCount", resources.get("InstanceCount", 1)) for each in groups(request)
+    ]
+    return max(1, int(sum(counts) if resources.get("InstanceGroups") else max(counts)))
+
+
 def merged(*layers: Fields) -> Fields:
     """A later one wins, field by field."""
     result: Fields = {}

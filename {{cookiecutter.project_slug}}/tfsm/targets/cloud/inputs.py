@@ -1,7 +1,7 @@
 """A job's channels. Each has the files that it has in a local run, and no others."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -24,6 +24,7 @@ class Channel:
     files: Files = field(default_factory=dict)  # to upload there
     mode: str = ""
     is_manifest: bool = False
+    size: int | None = None  # in bytes, unless S3 has to be asked
 
     def as_field(self) -> Fields:
         source = {
@@ -47,11 +48,13 @@ class Places:
 
 def of_code(settings: Settings, places: Places) -> list[Channel]:
     files = local_files.of_code(settings, places.scratch)
+    sizes = {name: _size(own) for name, own in files.items()}  # tfsm's own hardly count
     files |= local_files.of_tool(settings, places.scratch)
-    return [Channel(name, places.of_input(name), files[name], "File") for name in files]
+    return [Channel(n, places.of_input(n), files[n], "File", size=sizes.get(n, 0)) for n in files]
 
 
-def of_data(settings: Settings, places: Places, s3: Any, uploader: Uploader) -> list[Channel]:
+def of_data(settings: Settings, places: Places, s3: Any) -> list[Channel]:
+    """A local one has its last address only after `named_by_content`."""
     for name in set(settings.fast_file) - set(settings.channels):
         raise UsageError(f"fast_file: there is no channel {name!r} in tfsm.toml. Fix the name.")
     channels = []
@@ -62,13 +65,20 @@ def of_data(settings: Settings, places: Places, s3: Any, uploader: Uploader) -> 
         if place.startswith("s3://"):
             channels.append(_in_s3(name, place, mode, places, s3))
         elif files := local_files.of_folder(Path(place), settings):
-            channels.append(Channel(name, f"{places.data}/{uploader.digest(files)}/", files, mode))
+            channels.append(Channel(name, places.data, files, mode, size=_size(files)))
         else:
             raise UsageError(
                 f"The channel {name} has no files in {place}, and SageMaker refuses that. "
                 "Put the data there, or change [channels] in tfsm.toml."
             )
     return channels
+
+
+def named_by_content(channel: Channel, places: Places, uploader: Uploader) -> Channel:
+    """It reads all of the files, which may take minutes."""
+    if channel.address != places.data:
+        return channel
+    return replace(channel, address=f"{places.data}/{uploader.digest(channel.files)}/")
 
 
 def _has_another_source(name: str, table: Fields) -> bool:
@@ -80,12 +90,16 @@ def _has_another_source(name: str, table: Fields) -> bool:
     )
 
 
+def _size(files: Files) -> int:
+    return sum(file.stat().st_size for file in files.values())
+
+
 def _in_s3(name: str, address: str, mode: str, places: Places, s3: Any) -> Channel:
     (bucket, key), folder = aws.bucket_and_key(address), address.rstrip("/") + "/"
 
-    def first_keys(prefix: str) -> list[str]:
+    def first_keys(prefix: str) -> dict[str, int]:
         listed = s3.list_objects_v2(Bucket=bucket, Prefix=prefix, MaxKeys=2)
-        return [item["Key"] for item in listed.get("Contents", [])]
+        return {item["Key"]: item["Size"] for item in listed.get("Contents", [])}
 
     try:
         if first_keys(aws.bucket_and_key(folder)[1]):
@@ -99,15 +113,16 @@ def _in_s3(name: str, address: str, mode: str, places: Places, s3: Any) -> Chann
             return Channel(name, address if is_file else folder, mode=mode)
         if aws_errors.code(error) != "NoSuchBucket":
             raise
-        found = []
+        found = {}
     if key not in found:
         say(f"{address} holds no files, so SageMaker will refuse the job. Check channels.{name}.")
         return Channel(name, folder, mode=mode)
-    if found == [key]:
+    if len(found) == 1:
         return Channel(name, address, mode=mode)
     # One file, and the names of others begin with its name.
     parent, _, file = address.rpartition("/")
     manifest = places.scratch / f"{name}.manifest"
     manifest.write_text(json.dumps([{"prefix": f"{parent}/"}, file]), encoding="utf-8")
     # FastFile takes no manifest.
-    return Channel(name, places.of_input(name), {MANIFEST: manifest}, "File", is_manifest=True)
+    files, size = {MANIFEST: manifest}, found[key]
+    return Channel(name, places.of_input(name), files, "File", is_manifest=True, size=size)

@@ -10,57 +10,62 @@ from pathlib import Path
 
 from tfsm.common import PACKAGE
 from tfsm.common.errors import UsageError
+from tfsm.hook.protocol import secrets
 from tfsm.hook.protocol.console import say_once
 from tfsm.hook.protocol.job import DATA, INSTALLER, LIBRARY, Job
 from tfsm.ide import mappings
-from tfsm.project import requirements
+from tfsm.project import credential_files, job_files, package_files, requirements
 from tfsm.project.schema import Settings
+from tfsm.targets.cloud.secret_places import Place
 
 Files = dict[str, Path]
-NOT_UPLOADED = re.compile(r"(?i)\.(git|idea|tfsm|venv|env(rc|\..*)?|DS_Store)|__pycache__")
 
 
 def of_folder(folder: Path, settings: Settings) -> Files:
-    """It may be the project itself, with its results in it."""
+    """For data, which git often ignores. It may be the project itself, with its results in it."""
     elsewhere = {settings.project / "output", settings.checkpoints, PACKAGE}
 
     def walk(parent: Path, above: frozenset[Path]) -> Iterator[Path]:
         above |= {parent.resolve()}
         for path in sorted(parent.iterdir()):
-            if NOT_UPLOADED.fullmatch(path.name) or path in elsewhere:
+            if job_files.OF_TOOLS.fullmatch(path.name) or path in elsewhere:
                 continue
-            if os.path.isfile(path):
+            if credential_files.has_such_a_name(path):
+                say_once(f"{path} is not uploaded: a file of that name holds credentials.")
+            elif os.path.isfile(path):
                 yield path
             elif not os.path.isdir(path) or path.resolve() in above:
                 say_once(f"{path} is not uploaded: it leads to no file, or in a circle.")
-            elif not (path / "pyvenv.cfg").exists():
+            elif not job_files.is_a_tools(path):
                 yield from walk(path, above)
 
-    return {_key(file, folder): file for file in walk(folder, frozenset())}
+    return _checked({f.relative_to(folder).as_posix(): f for f in walk(folder, frozenset())})
 
 
-def _key(file: Path, folder: Path) -> str:
-    name = file.relative_to(folder).as_posix()
-    if re.search(r"[\0-\x1f\ud800-\udfff]", name):
-        raise UsageError(f"{str(file)!a} has a name that S3 cannot keep. Rename it.")
-    return name
+def _checked(files: Files) -> Files:
+    for name, file in files.items():
+        if re.search(r"[\0-\x1f\ud800-\udfff]", name):
+            raise UsageError(f"{str(file)!a} has a name that S3 cannot keep. Rename it.")
+    return files
 
 
 def of_code(settings: Settings, scratch: Path) -> dict[str, Files]:
-    source = of_folder(settings.source, settings)
-    lines, home = requirements.of(settings), settings.requirements.parent
-    for path in requirements.local_files(home, lines):
-        inner = of_folder(home / path, settings) if (home / path).is_dir() else {"": home / path}
-        source = {(path / name).as_posix(): file for name, file in inner.items()} | source
+    lines = requirements.of(settings)
+    source = package_files.of(settings, lines) | job_files.of(settings.source, settings).files
     source.pop(requirements.FILE, None)
-    if lines:
-        source[requirements.FILE] = _written(scratch / requirements.FILE, "\n".join([*lines, ""]))
-    libraries = {
-        mount.removeprefix(f"{DATA}/"): of_folder(library, settings)
+    channels = {"code": source} | {
+        mount.removeprefix(f"{DATA}/"): files
         for library, mount in mappings.libraries(settings)
-        if mount.startswith(LIBRARY)  # or else it is a part of the source
+        # Any other is a part of the source.
+        if mount.startswith(LIBRARY) and (files := job_files.of(library, settings).files)
     }
-    return {"code": source} | {name: files for name, files in libraries.items() if files}
+    for files in channels.values():
+        for file in package_files.lists_among(_checked(files), settings).values():
+            package_files.refuse_password(requirements.text_of(file), file)
+    if lines:
+        package_files.refuse_password(text := "\n".join([*lines, ""]), settings.requirements)
+        source[requirements.FILE] = _written(scratch / requirements.FILE, text)
+    return channels
 
 
 def of_tool(settings: Settings, scratch: Path) -> dict[str, Files]:
@@ -68,14 +73,18 @@ def of_tool(settings: Settings, scratch: Path) -> dict[str, Files]:
     hook = {f"hook/{name}": file for name, file in of_folder(PACKAGE / "hook", settings).items()}
     installer = importlib.util.find_spec("sagemaker.core.utils.install_requirements")
     assert installer and installer.origin  # in every release of the SDK that projects accept
+    written = {
+        name: scratch / name for name in ("job.json", *[secrets.FILE] * bool(settings.secrets))
+    }
     return {
-        "tfsm": hook | {"__init__.py": PACKAGE / "__init__.py", "job.json": scratch / "job.json"},
+        "tfsm": hook | {"__init__.py": PACKAGE / "__init__.py"} | written,
         "sm_drivers": {INSTALLER.removeprefix(f"{DATA}/sm_drivers/"): Path(installer.origin)},
     }
 
 
-def write_job(job: Job, scratch: Path) -> None:
+def write_job(job: Job, places: dict[str, Place], scratch: Path) -> None:
     _written(scratch / "job.json", json.dumps(dataclasses.asdict(job)))
+    _written(scratch / secrets.FILE, json.dumps({n: vars(place) for n, place in places.items()}))
 
 
 def _written(file: Path, text: str) -> Path:

@@ -9,11 +9,22 @@ from tfsm.common.errors import UsageError
 from tfsm.hook.protocol import secrets
 from tfsm.hook.protocol.job import CHECKPOINTS, DATA, TOOL, Job
 from tfsm.hook.protocol.options import Options
-from tfsm.project import job_names
+from tfsm.project import job_names, job_secrets
 from tfsm.project.runs import Run
 from tfsm.project.schema import Settings
 from tfsm.targets import description
-from tfsm.targets.cloud import account, checkpoints, fields, image, inputs, local_files, sdk_config
+from tfsm.targets.cloud import (
+    account,
+    checkpoints,
+    disk,
+    distribution,
+    fields,
+    image,
+    inputs,
+    local_files,
+    sdk_config,
+    secret_places,
+)
 from tfsm.targets.cloud.fields import Fields
 from tfsm.targets.cloud.uploads import Uploader
 
@@ -31,6 +42,11 @@ class Plan:
     bucket: account.Bucket
     data: list[inputs.Channel]
     code: list[inputs.Channel]
+    secrets: dict[str, secret_places.Place]
+
+    @property
+    def users_code(self) -> list[inputs.Channel]:
+        return [c for c in self.code if c.name not in ("tfsm", "sm_drivers")]
 
     @property
     def upload_options(self) -> dict[str, str]:
@@ -43,10 +59,15 @@ class Plan:
 
 
 def plan(settings: Settings, options: Options, run: Run, session: Any, uploader: Uploader) -> Plan:
-    table = settings.sagemaker
+    table, s3 = settings.sagemaker, session.client("s3")
     fields.check_part(table, "tfsm.toml: [sagemaker]")
     config = sdk_config.load(session)
     request = fields.merged(config.request, _of_settings(settings, session.region_name), table)
+    values = request["HyperParameters"] | settings.hyperparameters
+    job_secrets.refuse_in_the_open(settings, values, request["Environment"])
+    kept = secret_places.of(settings, request, session.region_name)
+    if not fields.at(table, "AlgorithmSpecification.ContainerEntrypoint"):  # that may start MPI
+        distribution.check(settings, fields.hosts(request))
     if not request.get("RoleArn"):
         raise UsageError(
             "Cannot submit the job: no IAM role. Set role in tfsm.toml to a SageMaker "
@@ -58,7 +79,7 @@ def plan(settings: Settings, options: Options, run: Run, session: Any, uploader:
     places = inputs.Places(
         bucket.address(prefix, name), bucket.address(prefix, "data"), run.scratch
     )
-    saved = checkpoints.address(settings, bucket, places.job, options.resume)
+    saved = checkpoints.address(settings, bucket, places.job, options.resume, s3)
     ours = {
         "TrainingJobName": name,
         "ResourceConfig": {"VolumeSizeInGB": VOLUME_GB},
@@ -67,16 +88,26 @@ def plan(settings: Settings, options: Options, run: Run, session: Any, uploader:
     }
     request = fields.merged(ours, request)
     _fit_times(request, table)
-    # Once before the data is read, which may take minutes.
+    # Once before the data's folders are walked, which may take a while.
     fields.check({key: value for key, value in request.items() if key != "InputDataConfig"})
 
     code = inputs.of_code(settings, places)
-    data = inputs.of_data(settings, places, session.client("s3"), uploader)
-    request = fields.merged({"InputDataConfig": [c.as_field() for c in data + code]}, request)
-    fields.check(request)
+    data = inputs.of_data(settings, places, s3)
+    fields.check(draft := _with_channels(request, data + code))
+    disk.check(draft, {c.name: c.size for c in data + code if c.size is not None}, s3)
+    data = [inputs.named_by_content(channel, places, uploader) for channel in data]
+    request = _with_channels(request, data + code)
     ours_by_name = {channel.name for channel in code}
-    local_files.write_job(_for_the_hook(settings, options, request, ours_by_name), run.scratch)
-    return Plan({key: v for key, v in request.items() if v not in ({}, [])}, bucket, data, code)
+    local_files.write_job(
+        _for_the_hook(settings, options, request, ours_by_name), kept, run.scratch
+    )
+    return Plan(
+        {key: v for key, v in request.items() if v not in ({}, [])}, bucket, data, code, kept
+    )
+
+
+def _with_channels(request: Fields, channels: list[inputs.Channel]) -> Fields:
+    return fields.merged({"InputDataConfig": [each.as_field() for each in channels]}, request)
 
 
 def _of_settings(settings: Settings, region: str) -> Fields:
@@ -135,9 +166,5 @@ def _for_the_hook(settings: Settings, options: Options, request: Fields, ours: s
 
 def to_show(request: Fields) -> str:
     """As JSON, fit for a CI's log."""
-    values = request.get("HyperParameters", {})
-    hidden = {
-        "Environment": dict.fromkeys(request.get("Environment", {}), secrets.MASK),
-        "HyperParameters": dict.fromkeys(secrets.withheld(values), secrets.MASK),
-    }
-    return json.dumps(fields.merged(request, {k: v for k, v in hidden.items() if v}), indent=2)
+    hidden = dict.fromkeys(request.get("Environment", {}), secrets.MASK)
+    return json.dumps(request | ({"Environment": hidden} if hidden else {}), indent=2)

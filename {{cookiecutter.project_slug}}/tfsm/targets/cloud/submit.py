@@ -2,15 +2,18 @@
 
 import functools
 import logging
+from pathlib import PurePosixPath
 from typing import Any
 
 from tfsm.common import aws, aws_errors, interrupts
 from tfsm.common.errors import TfsmError
 from tfsm.hook.protocol.console import confirm, say
+from tfsm.hook.protocol.job import CODE, DATA
 from tfsm.hook.protocol.options import Options
+from tfsm.ide import mappings
 from tfsm.project import records, requirements, runs
 from tfsm.project.schema import Settings
-from tfsm.targets.cloud import account, checkpoints, fields, request, results, watch
+from tfsm.targets.cloud import account, checkpoints, fields, request, results, secret_places, watch
 from tfsm.targets.cloud.log_lines import Style
 from tfsm.targets.cloud.request import Plan
 from tfsm.targets.cloud.uploads import SMALL, Uploader
@@ -29,9 +32,12 @@ def run(settings: Settings, options: Options) -> int:
             _announce(plan, settings, session, uploader)
             if options.dry_run:
                 print(request.to_show(plan.request))
+                _list_code(plan, settings)
                 say("This was a dry run: nothing was uploaded or started.")
                 return 0
-            if not (options.yes or confirm("AWS charges for this job. Start it?")):
+            code = _size_of_code(plan, uploader)
+            question = f"Your code ({code}) will be uploaded. AWS charges for this job. Start it?"
+            if not (options.yes or confirm(question)):
                 raise TfsmError("Nothing was started. Answer y, or pass --yes.")
             try:
                 _upload(plan, resumed, session, uploader)
@@ -51,10 +57,9 @@ def run(settings: Settings, options: Options) -> int:
 
 def _announce(plan: Plan, settings: Settings, session: Any, uploader: Uploader) -> None:
     field = functools.partial(fields.at, plan.request)
-    groups = field("ResourceConfig.InstanceGroups") or field("ResourceConfig.InstancePreferences")
     machines = ", ".join(
         f"{group.get('InstanceCount', 1)} x {group['InstanceType']}"
-        for group in groups or [field("ResourceConfig")]
+        for group in fields.groups(plan.request)
     )
     say(
         f"{settings.script.name} on {machines} in {session.region_name}, for "
@@ -63,17 +68,26 @@ def _announce(plan: Plan, settings: Settings, session: Any, uploader: Uploader) 
     )
     sizes = [f"{c.name} ({uploader.size(c.files.values())})" for c in plan.data if c.files]
     code = _size_of_code(plan, uploader)
-    say(f"For {plan.bucket.address()}: {', '.join([*sizes, f'the code with tfsm ({code})'])}.")
+    say(f"For {plan.bucket.address()}: {', '.join([*sizes, f'your code ({code})'])} and tfsm.")
     if field("EnableNetworkIsolation") and requirements.FILE in plan.code[0].files:
         say(
             "Under EnableNetworkIsolation pip reaches no index. Put the script's packages into "
             "the image, or list them as wheels beside it."
         )
-    account.warn_of_role(session, plan.request, plan.code[0].address)
+    secret_places.warn_of_missing(plan.secrets, session)
+    account.warn_of_role(session, plan.request, plan.code[0].address, plan.secrets.values())
+
+
+def _list_code(plan: Plan, settings: Settings) -> None:
+    """By each file's path from the project."""
+    mounts = [CODE, *(mount for _, mount in mappings.libraries(settings))]
+    homes = dict(zip(mounts, settings.code_folders, strict=True))
+    paths = [PurePosixPath(homes[f"{DATA}/{c.name}"], n) for c in plan.users_code for n in c.files]
+    say("\n  ".join(["The code that a job gets:", *map(str, sorted(paths))]))
 
 
 def _size_of_code(plan: Plan, uploader: Uploader) -> str:
-    return uploader.size(file for channel in plan.code for file in channel.files.values())
+    return uploader.size(file for channel in plan.users_code for file in channel.files.values())
 
 
 def _upload(plan: Plan, resumed: dict[str, str], session: Any, uploader: Uploader) -> None:

@@ -17,7 +17,9 @@ from tfsm.targets.transcript import Transcript
 
 LOG_GROUP = "/aws/sagemaker/TrainingJobs"
 POLL_SECONDS = 3
-ENDED = ("Completed", "Failed", "Stopped")
+ENDED = ("Completed", "Failed", "Stopped", "Deleting")
+QUIET_POLLS = 3  # the last lines reach CloudWatch after the job's end
+SETTLED_SECONDS = 300  # after which no more of them come
 
 
 def still_running(name: str, region: str, verb: str = "is still") -> str:
@@ -52,11 +54,10 @@ def to_end(session: Any, name: str, log: Path, style: Style) -> Any:
 def _stream_logs(session: Any, name: str, transcript: Transcript, style: Style) -> Any:
     sagemaker, logs = session.client("sagemaker"), session.client("logs")
     hosts: dict[str, Stream] = {}
-    phase, has_ended = "", False
-    while True:
-        job = sagemaker.describe_training_job(TrainingJobName=name)
-        if job.get("SecondaryStatus", phase) != phase:
-            say(f"{(phase := job['SecondaryStatus'])}.")
+
+    def read(job: Any) -> bool:
+        """All that has come. Say whether anything has."""
+        has_news = False
         for stream in _streams(logs, name):
             several = job["ResourceConfig"].get("InstanceCount") != 1
             label = f"[{stream.partition('/')[2].rpartition('-')[0]}] " if several else ""
@@ -68,11 +69,25 @@ def _stream_logs(session: Any, name: str, transcript: Transcript, style: Style) 
                 )
                 host.position = {"nextToken": page["nextForwardToken"]}
                 for event in page["events"]:
+                    has_news = True
                     transcript.write(host.shown(event["message"]))
-        if has_ended:
-            return job
-        has_ended = job["TrainingJobStatus"] in ENDED  # once more, as the last lines come late
+        return has_news
+
+    phase = ""
+    while True:
+        job = sagemaker.describe_training_job(TrainingJobName=name)
+        if job.get("SecondaryStatus", phase) != phase:
+            say(f"{(phase := job['SecondaryStatus'])}.")
+        read(job)
+        if job["TrainingJobStatus"] in ENDED:
+            break
         time.sleep(POLL_SECONDS)
+    end, quiet = job.get("TrainingEndTime"), 0
+    is_settled = end and time.time() - end.timestamp() > SETTLED_SECONDS
+    while quiet < QUIET_POLLS and not is_settled:
+        time.sleep(POLL_SECONDS)
+        quiet = 0 if read(job) else quiet + 1
+    return job
 
 
 def _streams(logs: Any, name: str) -> list[str]:
