@@ -75,6 +75,7 @@ def test_only_the_jobs_files_are_listed_counted_and_uploaded(project, submit, tf
     assert re.search(r"\(7 files, [\d.]+kB\).*\[y/N\]", tfsm("submit", status=1).said)
     job = submit()
     assert list(job.files("code")) == wanted and list(job.files("train")) == ["rows.csv"]
+    assert b"kaggle" not in job.files("tfsm")["job.json"]
 
 
 def test_a_secret_in_the_open_is_refused(project, account, tfsm):

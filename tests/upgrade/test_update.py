@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+import tomli
 
 from stand_ins.environments import BIN, REPOSITORY, with_a_numpy_that_is_too_new
 from stand_ins.project import Project, cookiecutter, cruft
@@ -33,7 +34,10 @@ def test_it_becomes_a_new_project_with_the_users_own_files(old, generated, comma
     after, new = contents(old.folder), contents(generated)
     assert after.keys() == new.keys() and not (old / "tfsm/hook/nan").exists()
     for name, content in after.items():
-        if delivered.is_among(name, delivered.USERS):
+        if name == "tfsm.toml":
+            table = tomli.loads(before[name].decode())
+            assert tomli.loads(content.decode()) == table | {"checkpoints": ""} != table
+        elif delivered.is_among(name, delivered.USERS):
             assert content == before[name]
         else:
             assert content.replace(b"\r", b"") == new[name], name

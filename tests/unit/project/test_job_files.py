@@ -98,6 +98,13 @@ def test_include_adds_ignored_files(tmp_path, pattern):
     assert (list(found.files), found.left_out) == (["big/v.txt", "train.py"], ["big/w.bin", "logs"])
 
 
+def test_a_channel_that_is_also_a_package_gives_only_its_code(tmp_path):
+    write(tmp_path, "data/__init__.py", "data/load.py", "data/rows.csv", "data/images/a.py")
+    found = select(tmp_path, '[channels]\ntrain = "data"')
+    assert list(found.files) == ["data/__init__.py", "data/load.py", "train.py"]
+    assert found.left_out == ["data/images", "data/rows.csv"]
+
+
 def test_no_folder_that_is_left_out_is_entered(tmp_path, monkeypatch):
     write(tmp_path, ".gitignore", text="logs/\nvocab/")
     write(tmp_path, "data/a/x", "logs/a/x", "vocab/x", "env/pyvenv.cfg")

@@ -13,7 +13,7 @@ NAMES = re.compile(
         | \.(boto|s3cfg|dockercfg|git-credentials|htpasswd|npmrc|pgpass|pypirc|my\.cnf|vault-token)
         | [._]netrc | \.envrc | [^/]*\.env | \.env[._-](?!example$|sample$|template$)[^/]*
         | id_(rsa|dsa|ecdsa|ed25519)([_-][\w-]*)? | [^/]*\.(p12|pfx|jks|keystore|ppk|kdbx)
-        | [^/]*\.tfstate(\.backup)? | kubeconfig | rclone\.conf | kaggle\.json
+        | [^/]*\.tfstate(\.backup)? | kubeconfig | rclone\.conf | (kaggle|token)\.json
         | \.?(secrets?|credentials)\.(json|ya?ml|toml|ini|cfg|csv|txt)
         | (client[_-]secret|service[_-]?account)[^/]*\.json
         | application_default_credentials\.json | [^/]*accesskeys\.csv | rootkey\.csv

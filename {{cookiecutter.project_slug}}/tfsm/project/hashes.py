@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from tfsm.hook.protocol.diagnostics import swallowed
-from tfsm.project import tree
+from tfsm.project import credential_files, tree
 from tfsm.project.schema import Settings
 
 SUFFIXES = (".py", ".yaml", ".yml", ".json", ".toml", ".gin", ".cfg", ".ini", "requirements.txt")
@@ -19,7 +19,8 @@ def of_sources(settings: Settings) -> dict[str, str]:
         names = tree.code_files(folder, settings)
         for file in map(Path, (name for name in names if name.endswith(SUFFIXES))):
             with swallowed("hash a source file", OSError):
-                if file.stat().st_size <= LARGEST_FILE and file.name != "tfsm.toml":
+                is_private = file.name == "tfsm.toml" or credential_files.has_such_a_name(file)
+                if file.stat().st_size <= LARGEST_FILE and not is_private:
                     text = file.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
                     name = Path(home, file.relative_to(folder)).as_posix()
                     found[name] = hashlib.sha256(text).hexdigest()[:16]

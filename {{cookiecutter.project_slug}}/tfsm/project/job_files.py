@@ -13,8 +13,8 @@ from tfsm.project.ignore_rules import Rule
 from tfsm.project.schema import Settings
 
 OF_TOOLS = re.compile(
-    r"\.(git|hg|svn|dvc|idea|tfsm|venv|tox|nox|pixi|ipynb_checkpoints|\w+_cache|DS_Store)"
-    r"|__pycache__|node_modules"
+    r"\.(git|hg|svn|dvc|idea|run|vscode|tfsm|venv|tox|nox|pixi|ipynb_checkpoints|DS_Store)"
+    r"|\.(mypy|pytest|ruff)_cache|__pycache__|node_modules"
 )
 
 
@@ -42,7 +42,10 @@ class _Walk:
         self._project = project = settings.project.resolve()
         channels = [Path(c) for c in settings.channels.values() if not c.startswith("s3://")]
         others = [PACKAGE, project / "tfsm", project / "tfsm-backup", settings.checkpoints]
-        self._never = {path.resolve() for path in (*others, *channels) if path}
+        self._ours = {path.resolve() for path in others if path}
+        self._channels = [
+            c for c in map(Path.resolve, channels) if not self._root.is_relative_to(c)
+        ]
         # What the settings name is wanted, whatever git says of it.
         self._named = {
             self._root / path.relative_to(folder)
@@ -105,18 +108,14 @@ class _Walk:
             if is_asked_for:
                 say_once(f"include: {path} holds credentials, so no job gets it. Use [secrets].")
             return True
-        if not is_folder:
-            return bool(OF_TOOLS.fullmatch(path.name))
+        if any(named.is_relative_to(path) for named in self._named):
+            return False
+        real = Path(os.path.realpath(path)) if is_folder else path
+        if any(map(real.is_relative_to, self._channels)):
+            # A package called data/ may hold both the data and the code that loads it.
+            return not os.path.isfile(path / "__init__.py") if is_folder else path.suffix != ".py"
         is_a_run = path.parent == self._project / "output" and outputs.NAME.fullmatch(path.name)
-        holds_the_script = any(named.is_relative_to(path) for named in self._named)
-        real = path.resolve()
-        is_elsewhere = real in self._never or (
-            path.is_symlink()
-            and any(
-                real.is_relative_to(f) and not self._root.is_relative_to(f) for f in self._never
-            )
-        )
-        return not holds_the_script and (bool(is_a_run) or is_elsewhere or is_a_tools(path))
+        return bool(is_a_run) or real in self._ours or is_a_tools(path)
 
     def _may_include_from(self, folder: Path) -> bool:
         """An ignored folder may be huge, so it is entered only where a pattern can lead into it."""

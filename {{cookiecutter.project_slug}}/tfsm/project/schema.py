@@ -66,7 +66,7 @@ class Settings:
     )
     libraries: list[Path] = _setting([], "More folders to import from, also outside the project.")
     include: list[str] = _setting(
-        [], 'Files that git ignores and a job needs all the same, such as ["training/vocab/*.txt"].'
+        [], 'Files that git ignores and a job needs all the same, such as ["assets/*.txt"].'
     )
     checkpoints: Path | None = _setting(
         "",
