@@ -137,3 +137,13 @@ def test_a_replay_changes_and_sends_nothing(docked, tmp_path, target):
             assert not connections
             docked.tfsm("train", "--online", *words[:4], "download").ends(1)
         assert len(connections) == (target == "process")
+
+
+@pytest.mark.parametrize("target", ["container", "process"])
+def test_a_secret_comes_from_the_environment_and_is_written_nowhere(plain, target):
+    plain.edit("tfsm.toml", "[secrets]", '[secrets]\nTEAM_LOGIN = "team/login"')
+    plain.use_script("import os\nprint('Got', v := os.environ['TEAM_LOGIN'], len(v))")
+    plain.tfsm("train", "--target", target).ends(2, "has no TEAM_LOGIN")
+    plain.env["TEAM_LOGIN"] = "canary-123"
+    plain.tfsm("train", "--target", target).ends(0, "Got ****** 10")
+    assert "canary" not in (plain.outputs()[0] / "log.txt").read_text()

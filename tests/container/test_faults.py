@@ -89,13 +89,13 @@ def test_the_scripts_failure_is_the_last_line_and_the_status(docked, code, statu
 def test_running_out_of_memory_for_real(docked):
     docked.use_script(
         "import os, time\nprint('Training')\n"
-        "while not os.path.exists('go'):\n    time.sleep(0.1)\nhoard = b'x' * 2**30"
+        "while not os.path.exists('/opt/ml/model/go'):\n    time.sleep(0.1)\nhoard = b'x' * 2**30"
     )
     run = docked.tfsm("train")
     run.wait_for("Training")
     limit = ["docker", "update", "--memory=200m", "--memory-swap=200m"]
     subprocess.run([*limit, *docker("container", run_name(docked))], check=True)
-    docked.write("training/go", "")
+    (docked.outputs()[0] / "model/go").touch()
     assert "out of memory" in run.ends(137).output.splitlines()[-1]
 
 

@@ -23,7 +23,7 @@ from stand_ins.scripts import ENDING, WAITS, check_every_feature
 SCRIPT = "training/mnist_tf2.py"
 HERE = [(SCRIPT, "# here")]
 SPINS_THEN_WAITS = """import os, pathlib
-os.mkfifo("pipe")
+os.chdir("/opt/ml/model"); os.mkfifo("pipe")
 print("Training")
 while not pathlib.Path("go").exists(): pass
 rows = 7
@@ -173,7 +173,7 @@ def test_pause_on_the_launcher_stops_the_script_on_its_own_line(docked, click, w
     launchers.pause()
     stop = run.next_stop()
     assert (stop.file, stop.line, stop.evaluate("1 + 1")) == (script, 4, "2")
-    docked.write("training/go", "")
+    (docked.outputs()[0] / "model/go").touch()
     stop.resume()
     run.wait_for("Waiting")
     launchers.pause()
@@ -181,7 +181,7 @@ def test_pause_on_the_launcher_stops_the_script_on_its_own_line(docked, click, w
     assert (stop.file, stop.line, stop.evaluate("rows")) == (script, 7, "7")
     stop.step_over()
     wait_until(lambda: run.ide.threads(-1) == ["MainThread"])
-    docked.write("training/pipe", "")  # wakes it
+    (docked.outputs()[0] / "model/pipe").write_text("")  # wakes it
     stop = run.next_stop()
     assert (stop.file, stop.line) == (script, 8)
     run.press_stop()

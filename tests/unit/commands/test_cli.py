@@ -9,7 +9,7 @@ from tfsm.commands import cli
 from tfsm.hook.protocol import timeouts
 
 LOCAL = "--script --image --instances --verbose --target --from-step --stop-on-nan --eager --dump"
-LOCAL += " --replay --sample --yes"
+LOCAL += " --replay --sample --online --resume --yes"
 FLAGS = {
     "debug": f"{LOCAL} --tfdbg --debugger --host --own-session --stop-at-step",
     "train": f"{LOCAL} --tfdbg --check",
@@ -68,6 +68,7 @@ def test_the_reference_gives_each_time_out():
 
 def test_an_os_error_gets_the_fix_that_fits(project):
     project.write("checkpoints", "a file")
+    project.set(checkpoints='"checkpoints"')
     [line] = project.tfsm("train", "--target", "process").ends(1).output.splitlines()
     assert line.endswith("A file is where a folder belongs: move it away.")
 

@@ -126,18 +126,22 @@ def test_any_damage_is_refused_or_harmless(tmp_path, data):
     content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     (file := tmp_path / "tfsm-record-a.npz").write_bytes(content)
     try:
-        assert record.read(file) == manifest(module="", arguments=[], spellings={})
+        assert record.read(file) == manifest(
+            module="", arguments=[], spellings={}, sites={}, lacks=""
+        )
     except record.Unreadable as refusal:
         assert str(refusal).endswith(".")
 
 
-def test_only_a_project_that_says_so_records(project):
+def test_a_project_records_unless_it_says_otherwise(project):
     def job():
         return description.describe(settings.load(project.folder), Options("submit"))
 
     assert job().record and job().keeps_xla and "training/mnist_tf2.py" in job().hashes
     project.edit("tfsm.toml", "record = true\n", "")
-    assert not job().needs_steps
+    assert job().record
+    project.edit("tfsm.toml", "record_mb", "record = false\nrecord_mb")
+    assert not job().record and not job().hashes
 
 
 def test_the_command_line_comes_from_the_record_and_a_masked_one_is_asked_for(project):

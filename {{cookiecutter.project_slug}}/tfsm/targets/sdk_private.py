@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from tfsm.hook.protocol import diagnostics
-from tfsm.hook.protocol.console import say
 
 UNUSED_LIBRARIES = ("numpy", "pandas", "scipy", "scipy.sparse")
 
@@ -47,12 +46,9 @@ def edit_compose(command: list[str], edit: Callable[[dict[str, Any]], Any]) -> N
         local = importlib.import_module("sagemaker.train.local.local_container")._LocalContainer
         generate = local._generate_compose_file
     except (ImportError, AttributeError) as error:
-        diagnostics.note("Could not reach the SDK's Compose file", error)
-        say(
-            "This SageMaker SDK hides its Compose file, so shm_size and checkpoints are off, and "
-            "the model is collected at the end. Run `tfsm update`."
-        )
-        return
+        raise RuntimeError(
+            "this SageMaker SDK hides its Compose file. Run `tfsm update`"
+        ) from error
 
     def generate_and_edit(self: Any, *arguments: Any) -> Any:
         content = generate(self, *arguments)

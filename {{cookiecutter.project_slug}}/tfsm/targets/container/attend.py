@@ -12,13 +12,13 @@ from typing import IO, cast
 
 from tfsm.common import detached, interrupts
 from tfsm.common.errors import TfsmError
-from tfsm.hook.protocol import threads, timeouts
+from tfsm.hook.protocol import secrets, threads, timeouts
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.job import OUTPUT, SAVING, Job, original_of
 from tfsm.hook.protocol.options import Options
 from tfsm.ide import mappings, sources
 from tfsm.link.ide_end import Link
-from tfsm.project import checkpoints, job_files, runs
+from tfsm.project import checkpoints, job_files, job_secrets, runs
 from tfsm.project.schema import Settings
 from tfsm.targets import description
 from tfsm.targets.container import grace
@@ -162,7 +162,7 @@ class Session:
         return dataclasses.replace(job, sources=copy.folder, is_copying=copy.is_due)
 
     def credentials(self) -> dict[str, str]:
-        """They travel through the lifeline, so no file and no `docker inspect` shows them.
+        """AWS's, and [secrets]. They travel through the lifeline, so no file shows them.
 
         Ask before a container waits for the launcher, as the profile may prompt for an MFA code.
         """
@@ -170,16 +170,18 @@ class Session:
             from tfsm.common import aws
 
             self._credentials = aws.credentials(self.settings.region)
-        return self._credentials
+        return self._credentials | job_secrets.of_local_run(self.settings)
 
     def _replacements(self, credentials: dict[str, str]) -> dict[bytes, bytes]:
         """Make tracebacks clickable, and keep secrets out of the log."""
         paths = mappings.in_tracebacks(self.settings)
         variables = self.settings.environment | credentials
         secret = re.compile("AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN)")
-        return paths | {
-            v.encode(): b"******" for k, v in variables.items() if v and secret.match(k)
-        }
+        return (
+            paths
+            | secrets.replacements(credentials)
+            | {v.encode(): b"******" for k, v in variables.items() if v and secret.match(k)}
+        )
 
 
 def _first_failure(events: "queue.SimpleQueue[Event]", hosts: list[Host]) -> tuple[int, str]:

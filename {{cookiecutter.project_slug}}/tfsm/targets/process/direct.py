@@ -15,7 +15,7 @@ from tfsm.hook.protocol import threads, timeouts
 from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.options import Options
-from tfsm.project import checkpoints, runs
+from tfsm.project import checkpoints, job_secrets, runs
 from tfsm.project.schema import Settings
 from tfsm.report import notes
 from tfsm.targets import description, outcome, saving
@@ -29,6 +29,7 @@ def run(settings: Settings, options: Options) -> int:
     debugged = options.debug and pydevd_private.is_loaded()
     if options.debug and not debugged:
         say('No debugger started this process. Click Debug on "Debug without Docker" to get one.')
+    os.environ.update(job_secrets.of_local_run(settings))
     channels = description.local_channels(settings)
     runs.sweep(settings.project)
 

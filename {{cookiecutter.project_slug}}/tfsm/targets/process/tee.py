@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfsm.common import not_pydevd
-from tfsm.hook.protocol import diagnostics, timeouts
+from tfsm.hook.protocol import diagnostics, secrets, timeouts
 from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.targets.transcript import Transcript
@@ -61,7 +61,7 @@ def _reopened(name: str, descriptor: int) -> Iterator[None]:
 def main(log: Path, running: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     diagnostics.write_to(log.with_name(diagnostics.FILE))
-    transcript = Transcript(log)
+    transcript = Transcript(log, secrets.replacements(os.environ))
     with open(0, "rb", buffering=0) as stream:
         transcript.copy(stream)
     if running.exists():
