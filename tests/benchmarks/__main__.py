@@ -9,7 +9,7 @@ from benchmarks import measures
 from benchmarks.workbench import workbench
 
 MEASURES = ["click", "ways", "epoch", "mobilenet", "large", "pane", "round_trip", "scale"]
-MEASURES += ["generation", "recording", "replay", "start", "memory", "failure"]
+MEASURES += ["generation", "recording", "replay", "start", "memory", "failure", "channel"]
 OTHER_WAYS = ["free-pycharm", "pycharm-on-debugpy", "vs-code"]  # to attach takes a second click
 OPERATIONS = {"/": operator.truediv, "-": operator.sub}
 TARGETS = {
@@ -56,6 +56,7 @@ TARGETS = {
     "opening tfsm": 0.5,
     "evaluation, link - evaluation, direct": 0.005,
     "start-up, 10x / start-up, 1x": 1.1,
+    "start-up, large channel / start-up, small channel": 1.15,
     "launcher MB, 10x": 300,
     "generation": 3,
 }

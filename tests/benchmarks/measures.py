@@ -1,5 +1,6 @@
 """Each function takes one round of samples: ours and the rivals', in turn."""
 
+import os
 import random
 import re
 import shutil
@@ -303,6 +304,23 @@ def scale(bench):
         with closing(project.tfsm("train")) as run:
             samples[f"launcher MB, {times}x"] = _peak_memory(run) / 1e6
             run.ends(0)
+        shutil.rmtree(project.folder)
+    return samples
+
+
+def channel(bench):
+    """The second has a file that takes no room on the disk."""
+    samples = {}
+    for name, files, size in (("small", 0, 0), ("large", 100_000, 50 * 2**30)):
+        project = bench.new_project()
+        project.tfsm("doctor").ends(0)
+        for number in range(files):
+            project.write(f"data/{number % 100}/{number}.txt", "x")
+        os.truncate(project.write("data/one", ""), size)
+        times = [
+            time_to_stop(lambda p=project: closing(p.debug(breakpoints=[FIRST]))) for _ in "123"
+        ]
+        samples[f"start-up, {name} channel"] = statistics.median(times)
         shutil.rmtree(project.folder)
     return samples
 

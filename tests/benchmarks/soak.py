@@ -43,6 +43,7 @@ def main():
     choices = random.Random(0)
     with workbench() as bench:
         containers, networks = listed("container", "--all"), listed("network")
+        volumes = listed("volume")
         project, temporary = bench.new_project(), bench.new_folder()
         temporary.mkdir()
         project.env["TMPDIR"] = str(temporary)
@@ -66,6 +67,7 @@ def main():
             return {
                 "containers": listed("container", "--all") - containers,
                 "networks": listed("network") - networks,
+                "volumes": listed("volume") - volumes,
                 "processes": processes_of(project),
                 "temporary files": [*temporary.iterdir(), *project.folder.glob(".tfsm/runs/*")],
             }

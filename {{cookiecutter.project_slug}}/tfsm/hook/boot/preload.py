@@ -39,7 +39,9 @@ class Spare:
 
     def prepare(self) -> None:
         attach.prepare()
-        if self._lesson.get("shadowed"):
+        # Keras reads its settings at import, and a folder of the user's is not yet copied.
+        has_home = "KERAS_HOME" in {**os.environ, **self._lesson.get("variables", {})}
+        if self._lesson.get("shadowed") or has_home:
             return
         self._original, path, known = dict(os.environ), list(sys.path), set(sys.modules)
         _update_environment(self._lesson.get("variables", {}))

@@ -101,7 +101,7 @@ def _why_zero(facts: StepFacts, keys: list[int], is_all: bool) -> Explanation | 
             return cause, blame(op), "Check its initializers, the inputs' scale and the rate."
     if cut := _cut(facts, bits):
         return _explain(cut)
-    fix = "StepFacts for a factor of 0, a clip or a saturated activation."
+    fix = "Look for a factor of 0, a clip or a saturated activation."
     return (UNEXPLAINED, facts.log.stack, fix) if is_all else None
 
 

@@ -66,7 +66,8 @@ def flaw_of_number(number: float) -> str:
 
 def mean(value: Any) -> float:
     """Of a loss or a rate, at each step. NumPy's view of a tensor is the quickest way to it."""
-    numbers = np.asarray(value)
+    is_odd = getattr(value, "dtype", None) is tf.bfloat16  # a scalar of it has no view
+    numbers = np.asarray(tf.cast(value, tf.float32) if is_odd else value)
     if not numbers.ndim:
         return float(numbers)
     with np.errstate(all="ignore"):

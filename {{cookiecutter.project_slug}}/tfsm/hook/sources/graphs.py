@@ -205,9 +205,11 @@ class Graphs:
             step.has_run = True
         else:
             number = self._run.step + (here.phase == "fit" or call.trace.trains)
-            step = Step(
-                number, copier.keep_call(call), current.batch, unknown="the call has failed"
-            )
+            kept = copier.keep_call(call)
+            if call.concrete is None:  # it runs again only if this ends the script, and may pull
+                pairs = zip(kept.arguments, call.arguments)
+                kept.arguments = tuple(given if copy is None else copy for copy, given in pairs)
+            step = Step(number, kept, current.batch, unknown="the call has failed")
             position = loops.position(stack := Stack())
             # A call that fails before its gradient is a step if its line is known to train.
             is_known = here.turn or steps.sites.at(inputs.where_is_call(call, stack))
