@@ -157,15 +157,20 @@ def recording(bench):
 def start(bench):
     """Most runs under Debug are short."""
     project, at_end = _project_with(bench, "once.py"), [(SCRIPT, "# at the end")]
-    samples = {}
-    for way, launch in {
-        "bare": lambda: _bare(project, "start"),
-        "Debug": lambda: closing(project.debug("--", "start", breakpoints=at_end)),
-    }.items():
+    ways, found = (
+        {
+            "bare": lambda: _bare(project, "start"),
+            "Debug": lambda: closing(project.debug("--", "start", breakpoints=at_end)),
+        },
+        {},
+    )
+    for way, launch in [*ways.items()] * 5:  # half a second is easily disturbed
         await_idle_machine()
         with launch() as run:
             run.wait_for("first 50 steps")
-            samples |= _figures(run, way)
+            for name, value in _figures(run, way).items():
+                found.setdefault(name, []).append(value)
+    samples = {name: statistics.median(values) for name, values in found.items()}
     project = _project_with(bench, "turns.py")
     words = ["--", "--kind", "small dense", "--turns", "2", "--turn"]
     with (
@@ -216,7 +221,8 @@ def replay(bench):
 
 def _take_turns(runs, kind, unit, count=TURNS, is_cold=False):
     def turns(run):
-        return [tuple(map(float, turn)) for turn in re.findall(r"Turn: (\S+) (\S+)\n", run.output)]
+        found = re.findall(r"Turn: (\S+) (\S+)\n", run.output)
+        return [(float(s), float(mb)) for s, mb in found if float(s)]  # the first may have no step
 
     def await_turns(run, count):
         wait_until(lambda: len(turns(run)) >= count, 90, explain=lambda: run.output)
