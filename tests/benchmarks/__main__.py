@@ -45,11 +45,11 @@ TARGETS = {
         f"{what}, {way} / {what}, bare": 1.15
         for what, way in (
             ("first 10 s: an epoch", "Debug"),
+            ("the first 50 steps", "Debug"),
             ("views, MB", "recording"),
             ("50 models, MB", "recording"),
         )
     },
-    "the first 50 steps, Debug - the first 50 steps, bare": 0.3,  # the rules run step 1 again
     "the pause at a failure, recording": 5,
     "replay of step 20000 / replay of step 2000": 1.1,
     "replay of step 20000 / click to the first step": 1.5,
