@@ -54,3 +54,15 @@ def test_the_hook_takes_no_module_of_the_users_for_the_librarys(project):
         "assert statistics.OWN\n"
     )
     project.tfsm("train", "--target", "process", "--check").ends(0, "Trained\nRan\n")
+
+
+def test_a_finding_names_the_users_own_file_and_not_its_copy(project):
+    project.write("data/cats/1.png", "broken")
+    project.use_script(
+        "import os, keras\n"
+        "model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])\n"
+        "model.compile('sgd', 'mse')\n"
+        "model.fit(keras.utils.image_dataset_from_directory(os.environ['SM_CHANNEL_TRAIN']))\n"
+    )
+    run = project.tfsm("train", "--target", "process", "--check")
+    run.ends(1, f"It failed on the file {project / 'data/cats/1.png'}")

@@ -70,7 +70,7 @@ def _read(file: Path, base: Path) -> list[Rule]:
         return []
     content = file.read_bytes()
     text = content.decode(json.detect_encoding(content), "replace")  # PowerShell writes UTF-16
-    return parse(text.splitlines(), base)
+    return parse(map(os.fsdecode, text.encode().splitlines()), base)  # as names are spelled here
 
 
 def _git(folder: Path, *arguments: str) -> str:

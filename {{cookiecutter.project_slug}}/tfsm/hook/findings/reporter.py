@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from ..model.threads import here
 from ..protocol import diagnostics, findings
 from ..protocol.console import say
 from ..protocol.findings import TURN_OFF, Reported
+from ..protocol.job import CODE
 from ..sources.step import Step, current
 from . import view
 from .finding import Finding
@@ -125,7 +127,10 @@ class Reporter:
         lines += filter(None, [finding.fix])
         if not (job.replay or job.stop_on_nan and finding.rule in findings.OF_NAN):
             lines.append(f'{TURN_OFF} set rules_off = ["{finding.rule}"] in tfsm.toml.')
-        return Reported(finding.rule, self._number(finding), file, line, "\n".join(lines))
+        message = "\n".join(lines)
+        for place, folder in job.originals.items() if job.source != CODE else ():
+            message = message.replace(place + os.sep, folder + os.sep)  # the copy will be gone
+        return Reported(finding.rule, self._number(finding), file, line, message)
 
     def _number(self, finding: Finding) -> int:
         return finding.step.number if finding.step else self._run.step
