@@ -9,6 +9,7 @@ import email.message
 import functools
 import io
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -49,12 +50,11 @@ def begin(job: Job) -> dict[str, Callable[[], None]]:
 
 def hint(error: BaseException) -> str:
     """Libraries wrap a failed connection in errors of their own."""
-    cause: BaseException | None = error
-    while cause:
-        said = f"{type(cause).__name__} {cause}".lower()
-        if any(word in said for word in ("connection", "gaierror", "network", "nocredentials")):
+    causes = [error]
+    for cause in causes:  # which grows
+        if re.search("Connection|gaierror|URLError|NoCredentials", type(cause).__name__):
             return HINT
-        cause = cause.__cause__ or cause.__context__
+        causes += [c for c in (cause.__cause__, cause.__context__) if c and c not in causes]
     return ""
 
 

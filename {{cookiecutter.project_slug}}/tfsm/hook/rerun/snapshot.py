@@ -20,7 +20,7 @@ from ..model import values
 
 MB = 2**20
 SMALL = 64 * 1024  # bytes
-IN_MEMORY = 32 * MB  # of a snapshot that is kept. The rest goes to disk.
+IN_MEMORY = 32 * MB  # of a snapshot that is kept. A larger one goes to disk.
 PIECE = 4 * MB
 DISK_SHARE = 0.1  # of the free space. The script's own files come first.
 
@@ -149,13 +149,13 @@ class Snapshot:
 
     def add(self, things: Iterable[Resource]) -> None:
         """Those that it has already stay as they are."""
-        for resource in things:
-            if resource.key not in self._saved:
-                self.size, self.count = self.size + resource.size, self.count + 1
-                is_beyond = self._is_kept and self.size > IN_MEMORY
-                is_large = resource.size > SMALL and resource.dtype.is_floating
-                value = self._store(resource) if is_beyond and is_large else resource.read()
-                self._saved[resource.key] = resource, value
+        new = {resource.key: resource for resource in things if resource.key not in self._saved}
+        is_beyond = self._is_kept and self.size + size_of(new.values()) > IN_MEMORY
+        for key, resource in new.items():
+            self.size, self.count = self.size + resource.size, self.count + 1
+            is_large = resource.size > SMALL and resource.dtype.is_floating
+            value = self._store(resource) if is_beyond and is_large else resource.read()
+            self._saved[key] = resource, value
 
     def value(self, key: int) -> Any:
         return self._load(self._saved[key][1])
