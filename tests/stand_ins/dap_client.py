@@ -18,7 +18,7 @@ class Session:
     def __init__(self, ide, reader, writer, hang_up):
         self._ide, self._reader, self._writer, self.hang_up = ide, reader, writer, hang_up
         self._sequence, self._lock = itertools.count(1), threading.Lock()
-        self._inbox = defaultdict(queue.SimpleQueue)
+        self._inbox, self._ending = defaultdict(queue.SimpleQueue), threading.Lock()
         self.exit_code, self.capabilities = None, {}
         self.raw, self.red = bytearray(), ""  # its debug console, and what is an error there
         threading.Thread(target=self._read, daemon=True).start()
@@ -40,6 +40,9 @@ class Session:
         self.ask("configurationDone")
 
     def disconnect(self):
+        """Once, as in VS Code. The adapter dies if a second request cannot be answered."""
+        if not self._ending.acquire(blocking=False):
+            return
         with suppress(OSError, queue.Empty):
             self.send("disconnect").get(timeout=PATIENCE)
             self.hang_up()
