@@ -17,10 +17,12 @@ from tfsm.hook.protocol import record, secrets
 from tfsm.hook.protocol.console import confirm, say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.options import Options
+from tfsm.hook.protocol.record import Record
 from tfsm.project import hashes, hyperparameters, job_names, outputs, records, runs
 from tfsm.project import settings as settings_file
-from tfsm.project.records import CloudJob, Record
+from tfsm.project.records import CloudJob
 from tfsm.project.schema import Settings
+from tfsm.targets.outcome import some_of
 
 ASKED_JOBS = 5  # for `last`
 NAMED_EDITS = 10
@@ -78,8 +80,7 @@ def prepare(
     given = secrets.masked_words(settings.arguments, settings.hyperparameters)
     edits += ["the command line"] * (given != manifest["arguments"])
     if edits:
-        more = f" and {len(edits) - NAMED_EDITS} more" * (len(edits) > NAMED_EDITS)
-        say(f"Changed since the record: {', '.join(edits[:NAMED_EDITS])}{more}.")
+        say(f"Changed since the record: {some_of(edits, NAMED_EDITS)}.")
     settings = replace(settings, channels=_channels(settings, options))
     options = replace(options, edits=tuple(edits), outcomes=_outcomes(found, settings.project))
     return settings, replace(options, replay=str(found.file), from_step=from_step)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfsm.common import PACKAGE
 from tfsm.hook.protocol.console import say_once
-from tfsm.project import credential_files, ignore_rules, outputs
+from tfsm.project import credential_files, ignore_rules, outputs, tree
 from tfsm.project.ignore_rules import Rule
 from tfsm.project.schema import Settings
 
@@ -32,8 +32,7 @@ def of(folder: Path, settings: Settings) -> Selection:
 
 def is_a_tools(path: Path) -> bool:
     """An environment, a cache or the like."""
-    marks = (path / "pyvenv.cfg", path / "conda-meta")
-    return bool(OF_TOOLS.fullmatch(path.name)) or any(map(os.path.exists, marks))
+    return bool(OF_TOOLS.fullmatch(path.name)) or tree.is_environment(path)
 
 
 class _Walk:

@@ -10,18 +10,9 @@ from tfsm.common import STATE
 from tfsm.common.errors import UsageError
 from tfsm.hook.protocol import record
 from tfsm.hook.protocol.diagnostics import swallowed
+from tfsm.hook.protocol.record import Record
 
 JOB_NOTE = "job.json"  # in a cloud job's folder in output/
-
-
-@dataclass(frozen=True)
-class Record:
-    file: Path
-    manifest: record.Manifest
-
-    @property
-    def step(self) -> int:
-        return self.manifest["takes"][self.manifest["failing"]]["step"]
 
 
 @dataclass(frozen=True)

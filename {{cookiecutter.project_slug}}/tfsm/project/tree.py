@@ -18,9 +18,12 @@ def is_foreign(folder: Path) -> bool:
         folder.name.startswith(".")
         or folder.name in ("__pycache__", "node_modules")
         or bool(outputs.NAME.fullmatch(folder.name))
-        or os.path.exists(folder / "pyvenv.cfg")
-        or os.path.exists(folder / "conda-meta")
+        or is_environment(folder)
     )
+
+
+def is_environment(folder: Path) -> bool:
+    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
 
 
 def code_files(folder: Path, settings: Settings) -> Iterator[str]:

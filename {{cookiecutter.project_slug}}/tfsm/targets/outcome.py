@@ -48,8 +48,8 @@ def report(status: int, output: Path, who: str = "The script", check: bool = Fal
     return status
 
 
-def some_of(names: list[str]) -> str:
-    return ", ".join(names[:NAMED]) + f" and {len(names) - NAMED} more" * (len(names) > NAMED)
+def some_of(names: list[str], most: int = NAMED) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def _name_written(kept: Path) -> None:

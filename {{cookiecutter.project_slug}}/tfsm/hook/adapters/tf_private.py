@@ -23,7 +23,7 @@ from .patches import Observer, Wrapper, observe, replace, wrap
 
 FOLDER = os.path.dirname(tf.__file__) + os.sep
 RELEASE = tuple(map(int, tf.__version__.split(".")[:2]))
-_EAGER = tf.__internal__.EagerTensor
+EAGER_TENSOR = tf.__internal__.EagerTensor
 _NUMBERS = tf.float16, tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8, tf.bool
 _PLAIN = {dtype.as_datatype_enum for dtype in _NUMBERS}
 _DEPENDENCIES = "framework.auto_control_deps_utils"
@@ -41,7 +41,7 @@ def _probe(owner: object, *names: str) -> None:
 
 def is_symbolic(value: Any) -> bool:
     """tf.is_symbolic_tensor, which 2.12 lacks."""
-    return isinstance(value, tf.Tensor) and not isinstance(value, _EAGER)
+    return isinstance(value, tf.Tensor) and not isinstance(value, EAGER_TENSOR)
 
 
 def view_on_cpu(tensor: Any) -> Any:
@@ -168,7 +168,7 @@ def execute(concrete: Any, inputs: list[Any]) -> Any:
 def signature(value: Any, flat: list[Any]) -> object:
     """Of a call's arguments, whose tensors go into `flat`. Anything else raises TypeError."""
     kind = type(value)
-    if kind is _EAGER:
+    if kind is EAGER_TENSOR:
         flat.append(value)
         return value._datatype_enum(), value._shape_tuple()
     if kind is tuple or kind is list:

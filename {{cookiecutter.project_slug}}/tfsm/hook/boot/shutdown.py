@@ -40,12 +40,8 @@ class Shutdown:
             self._register(function, *arguments, **keywords)
 
     def _keep(self, original: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        caller = next(
-            f
-            for f in places.outward(sys._getframe())
-            if not user_code.is_ours(f.f_code.co_filename)
-        )
-        if self._is_over or not user_code.is_users(caller.f_code.co_filename):
+        caller = places.first_not_ours(sys._getframe())
+        if self._is_over or not (caller and user_code.is_users(caller.f_code.co_filename)):
             return original(function, *arguments, **keywords)
         self._handlers.append((function, arguments, keywords))
         return function

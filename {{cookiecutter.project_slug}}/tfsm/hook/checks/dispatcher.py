@@ -167,12 +167,10 @@ class Dispatcher:
                 continue
             progress.concluded_at = training.age
             self._tell("on_training_end", training)
-            alarms = [] if training.has_failed else self._alarms(progress, step, is_last=True)
-            if (
-                self._mode.has_all_rules
-                and (alarms or progress.suspects)
-                and not training.has_failed
-            ):
+            if training.has_failed:
+                continue
+            alarms = self._alarms(progress, step, is_last=True)
+            if self._mode.has_all_rules and (alarms or progress.suspects):
                 with step.rewound_if_possible(wanted=bool(step.call)):
                     self._judge(progress, step, alarms, is_last=True)
             elif alarms:

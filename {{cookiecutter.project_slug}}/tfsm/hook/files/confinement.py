@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ..adapters import patches
+from ..protocol import threads
 from ..protocol.job import Job
 from . import writes
 from .writes import Change
@@ -67,7 +68,7 @@ class Confinement:
         thread = threading.current_thread()
         if thread is threading.main_thread():
             return self._has_main_thread
-        return not vars(thread).get("is_pydev_daemon_thread")
+        return not threads.is_unseen(thread)
 
     def _before_write(self, changes: dict[Change, str]) -> None:
         for change, path in changes.items() if self._applies() else ():

@@ -18,6 +18,7 @@ from ..protocol import diagnostics, findings
 from ..protocol.console import say
 from ..protocol.findings import TURN_OFF, Reported
 from ..protocol.job import CODE
+from ..protocol.record import Record
 from ..sources.step import Step, current
 from . import view
 from .finding import Finding
@@ -31,7 +32,7 @@ class Reporter:
         self._run, self._mode, self._lock = run, run.mode, threading.Lock()
         self._records, self._data = writer.Records(run), ReportData(run)
         self._told: set[tuple[object, ...]] = set()
-        self._provisional: dict[Finding, tuple[Reported, writer.Record | None]] = {}
+        self._provisional: dict[Finding, tuple[Reported, Record | None]] = {}
         self.on_finding: Callable[[Reported], None] = lambda _: None
 
     def report(self, finding: Finding) -> Reported | None:
@@ -142,7 +143,7 @@ class Reporter:
         written = self._record(finding, reported)
         return self._records.command(written) if written else ""
 
-    def _record(self, finding: Finding, reported: Reported) -> writer.Record | None:
+    def _record(self, finding: Finding, reported: Reported) -> Record | None:
         if not (self._run.recorder.is_on and finding.saved):
             return None
         try:

@@ -6,7 +6,6 @@ import weakref
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from ..adapters import tf_private
 from ..rerun import effects, snapshot
@@ -18,7 +17,6 @@ ALWAYS_COPIED = MB // 4  # a larger array that comes again is the whole data, or
 COPIED, COPIED_VIEW = 4 * MB, 64 * MB
 MOST_ITEMS = 100  # a longer list is no batch
 _IMMUTABLE = {int, float, bool, str, type(None)}
-_EAGER = tf.__internal__.EagerTensor
 
 
 class Copier:
@@ -42,9 +40,9 @@ class Copier:
             return {key: self.keep(part) for key, part in value.items()}
         if kind is Pulled:
             return Pulled(self.keep(value.batch))
-        if kind is _EAGER or tensors.is_data(value):
+        if kind is tf_private.EAGER_TENSOR or tensors.is_data(value):
             return self._copies.setdefault(id(value), self._copy(value))
-        return None if isinstance(value, tensors.ITERATORS) else value
+        return None if isinstance(value, tf_private.ITERATORS) else value
 
     def keep_call(self, call: Call) -> Call:
         known, copies = effects.of(call), self._copies
@@ -59,7 +57,7 @@ class Copier:
         self._copies, self._earlier = {}, {}
 
     def _copy(self, value: Any) -> Any:
-        view = tf_private.view_on_cpu(value) if type(value) is _EAGER else None
+        view = tf_private.view_on_cpu(value) if type(value) is tf_private.EAGER_TENSOR else None
         size = snapshot.bytes_of(value) if view is None else view.nbytes
         if size > ALWAYS_COPIED and type(value).__weakrefoffset__:
             self._large[id(value)] = weakref.ref(value)

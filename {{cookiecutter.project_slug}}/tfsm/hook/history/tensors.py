@@ -13,7 +13,6 @@ from ..tracing.calls import is_table
 
 KINDS = (tf.Tensor, np.ndarray, tf.RaggedTensor, tf.SparseTensor, tf.distribute.DistributedValues)
 PLAIN = "biufc"  # NumPy's kinds that need no pickle
-ITERATORS = tf_private.ITERATORS
 SERIALIZED = "serialized_"  # begins the name of any other: strings, and bfloat16
 
 

@@ -21,6 +21,7 @@ from ..model import curves, user_code, values
 from ..model.run import Run
 from ..protocol import record, secrets
 from ..protocol.findings import TURN_OFF, Reported
+from ..protocol.record import Record
 from ..rerun import snapshot
 from ..rerun.snapshot import MB, Resource
 from . import tensors, variables, whole_data
@@ -35,16 +36,6 @@ DISK_SHARE = 0.3  # of the free space. The script may still have to save its mod
 
 class Impossible(Exception):
     """Its text is a clause that says why."""
-
-
-@dataclasses.dataclass
-class Record:
-    file: Path
-    manifest: record.Manifest
-
-    @property
-    def step(self) -> int:
-        return self.manifest["takes"][self.manifest["failing"]]["step"]
 
 
 class Records:

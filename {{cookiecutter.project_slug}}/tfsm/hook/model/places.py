@@ -35,6 +35,13 @@ def outward(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def first_not_ours(frame: FrameType | None) -> FrameType | None:
+    """From this one outwards."""
+    while frame and user_code.is_ours(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
+
+
 def of(frame: FrameType, line: int | None = None) -> Place | None:
     """None unless the frame runs the user's code."""
     file, line, name = frame.f_code.co_filename, line or frame.f_lineno, frame.f_code.co_name

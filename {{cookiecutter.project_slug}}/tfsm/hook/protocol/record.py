@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Union, cast, get_args, get_origin, get_type_hints
 
@@ -77,6 +78,16 @@ class Manifest(TypedDict):
     spellings: dict[str, list[str]]  # of hyperparameters that did not arrive as `--name value`
     sites: dict[str, list[str]]  # by a stage's number: marks by which to find its lines again
     lacks: str  # what a replay would need, and could not be kept
+
+
+@dataclass
+class Record:
+    file: Path
+    manifest: Manifest
+
+    @property
+    def step(self) -> int:
+        return self.manifest["takes"][self.manifest["failing"]]["step"]
 
 
 class Outcome(TypedDict):

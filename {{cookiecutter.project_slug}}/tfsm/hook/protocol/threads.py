@@ -11,3 +11,8 @@ def start_unseen(action: Callable[[], object]) -> None:
     thread = threading.Thread(target=action, daemon=True)
     vars(thread).update(pydev_do_not_trace=True, is_pydev_daemon_thread=True)
     thread.start()
+
+
+def is_unseen(thread: threading.Thread) -> bool:
+    """It is one of ours, or the debugger's own."""
+    return bool(vars(thread).get("is_pydev_daemon_thread"))

@@ -252,8 +252,7 @@ class OpLog:
 
     def _add_unseen_reads(self, op: Op, caller: FrameType | None) -> None:
         """An op that is given a variable reads it with no callback. Its caller shows which."""
-        frames = (f for f in places.outward(caller) if not user_code.is_ours(f.f_code.co_filename))
-        if not (caller := next(frames, None)):
+        if not (caller := places.first_not_ours(caller)):
             return
         arguments = map(caller.f_locals.get, caller.f_code.co_varnames[: len(op.inputs)])
         for argument, value in zip(_leaves(arguments), op.inputs):

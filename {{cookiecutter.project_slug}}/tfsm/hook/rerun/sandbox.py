@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TextIO
 
 from ..adapters import keras_private, pausing, tf_private
 from ..model.threads import ThreadState, here
-from ..protocol import console
+from ..protocol import console, threads
 from ..tracing.traces import Trace
 from . import refusals, snapshot
 from .effects import Effects
@@ -178,7 +178,7 @@ def suspended() -> AbstractContextManager[None]:
 def _is_alone() -> bool:
     """No other thread of the script's is running Python."""
     ours = {threading.get_ident(), threading.main_thread().ident}
-    ours |= {t.ident for t in threading.enumerate() if vars(t).get("is_pydev_daemon_thread")}
+    ours |= {thread.ident for thread in threading.enumerate() if threads.is_unseen(thread)}
     return ours >= sys._current_frames().keys()
 
 

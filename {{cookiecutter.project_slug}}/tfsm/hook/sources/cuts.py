@@ -115,6 +115,6 @@ def _each(frame: FrameType) -> Iterator[Cut]:
 
 def _as_array(value: Any) -> Any:
     """With no copy, and none of the script's Python."""
-    if isinstance(value, tf.__internal__.EagerTensor):
+    if isinstance(value, tf_private.EAGER_TENSOR):
         return tf_private.view_on_cpu(value)
     return value if isinstance(value, (np.ndarray, np.integer, int, list, slice)) else None

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
+from ..adapters import tf_private
 from ..history import reader, sites, tensors, writer
 from ..history.sites import FIT, Inputs, TrainingSite, Where
 from ..model import places, values
@@ -196,7 +197,7 @@ class Player:
         now = given() if own else {}
         for key, value in own.items() if take is self._failing else ():
             is_batch = any(map(values.shape, tensors.leaves(value)))
-            if now.get(key) is value and (is_batch or isinstance(value, tensors.ITERATORS)):
+            if now.get(key) is value and (is_batch or isinstance(value, tf_private.ITERATORS)):
                 name = key.replace("arg:", "argument ").removeprefix("0:")
                 self._unused = f"the step took `{name}` from the script, and not from the record"
         for key in (k for k in now if "[" in k and take is self._failing):  # rows of a whole

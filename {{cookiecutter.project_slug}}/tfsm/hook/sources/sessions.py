@@ -94,12 +94,8 @@ def _run(
                 due = _breakpoints(notes, ops) if run.step >= run.from_step else []
                 is_checked = run.mode.examines and run.is_checking and not notes.training.has_failed
                 if due or is_checked:
-                    fed = {
-                        _elements(graph, k)[0].op for k in feed_dict or () if _elements(graph, k)
-                    }
-                    shown = {
-                        t for frame, _ in due for t in _tensors(frame) if _is_free(t, ops | fed)
-                    }
+                    fed = {e.op for key in feed_dict or () for e in _elements(graph, key)[:1]}
+                    shown = _shown_at(due, ops | fed)
                     details = SessionStep(functools.partial(original, session), run_fed, asked, fed)
                     details.prepare(fetches, shown, is_checked)
     with here.set(in_step=here.in_step or bool(step)):
@@ -165,6 +161,10 @@ def _elements(graph: Any, fetches: Any) -> list[Any]:
         return [graph.as_graph_element(fetches)]
     except (TypeError, ValueError, KeyError):  # Session.run knows more kinds, or will say so
         return []
+
+
+def _shown_at(due: list[tuple[FrameType, int]], running: set[Any]) -> set[Any]:
+    return {tensor for frame, _ in due for tensor in _tensors(frame) if _is_free(tensor, running)}
 
 
 def _is_free(tensor: Any, running: set[Any]) -> bool:

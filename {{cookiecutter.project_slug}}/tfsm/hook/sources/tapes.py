@@ -18,7 +18,7 @@ from ..adapters import patches, pausing, tf_private
 from ..data import feeds
 from ..history.history import CHEAP
 from ..history.sites import Inputs, Where
-from ..model import places, user_code, values
+from ..model import places, values
 from ..model.threads import here
 from ..rerun import op_log, snapshot
 from ..rerun.op_log import OpLog, Taken
@@ -68,9 +68,8 @@ class Tapes:
         is_free = not (here.muted or here.eager or here.in_pipeline) and tf.executing_eagerly()
         if is_free and (block.open or not here.in_step) and watching.is_on:
             with watching:
-                frames = places.outward(sys._getframe())
-                caller = next(f for f in frames if not user_code.is_ours(f.f_code.co_filename))
-                if not traces.is_machinery(caller.f_code.co_filename):
+                caller = places.first_not_ours(sys._getframe())
+                if caller and not traces.is_machinery(caller.f_code.co_filename):
                     if not block.open:
                         self._begin(caller)
                     block.open.append(tape)

@@ -37,7 +37,7 @@ class Volumes:
     """Of one run. They have its label, and so go with its containers."""
 
     def __init__(self, run_name: str, image: str) -> None:
-        self._run_name, self._image = run_name, image
+        self._label, self._image = f"--label={docker.COMPOSE_LABEL}={run_name}", image
         self._names = (f"{run_name}-{number}" for number in itertools.count(1))
         self._plain: list[str] = []
 
@@ -74,13 +74,11 @@ class Volumes:
             _docker(*command[1:], "777", *(f"/{name}" for name in self._plain))
 
     def _as_root(self, program: str, *mounts: str) -> list[str]:
-        label = f"--label={docker.COMPOSE_LABEL}={self._run_name}"
-        options = ["--rm", "--network=none", "--user=0", f"--entrypoint={program}", label]
+        options = ["--rm", "--network=none", "--user=0", f"--entrypoint={program}", self._label]
         return ["docker", "run", *options, *mounts, self._image]
 
     def _create(self, *options: str) -> str:
-        label = f"--label={docker.COMPOSE_LABEL}={self._run_name}"
-        return _docker("volume", "create", label, *options, next(self._names))
+        return _docker("volume", "create", self._label, *options, next(self._names))
 
 
 def _docker(*words: str) -> str:
