@@ -11,6 +11,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,6 +23,7 @@ tf = pytest.importorskip("tensorflow")
 from tfsm.hook.history import history, tensors  # noqa: E402
 from tfsm.hook.history.batches import Copier  # noqa: E402
 from tfsm.hook.model.budget import Budget  # noqa: E402
+from tfsm.hook.model.threads import here  # noqa: E402
 from tfsm.hook.rerun import effects, rerun, sandbox, snapshot  # noqa: E402
 from tfsm.hook.rerun.op_log import OpLog  # noqa: E402
 from tfsm.hook.rerun.python_state import PythonState  # noqa: E402
@@ -255,6 +257,24 @@ def test_a_librarys_draws_are_put_back(hook, monkeypatch):
     before = np.random.get_state()[2], random.getstate()
     assert rerun.rerun(hook.steps.counter.latest.call, OpLog(None)).has_drawn
     assert (np.random.get_state()[2], random.getstate()) == before
+
+
+def test_a_pipelines_run_leaves_the_main_threads_draws(monkeypatch):
+    monkeypatch.setattr(sandbox, "_is_alone", lambda: True)
+    has_begun, has_drawn = threading.Event(), threading.Event()
+
+    def read_ahead():
+        box = sandbox.Sandbox(trace := Trace(), effects.Effects(trace, None))
+        with here.set(in_pipeline=True), box.running():
+            has_begun.set()
+            has_drawn.wait()
+
+    (thread := threading.Thread(target=read_ahead)).start()
+    has_begun.wait()
+    first = np.random.rand()
+    has_drawn.set()
+    thread.join()
+    assert np.random.rand() != first
 
 
 def test_python_that_code_can_reach_is_put_back(hook):

@@ -135,14 +135,14 @@ class Sandbox:
 
     def _start(self) -> None:
         self._has_turn = not self.effects.lasts and _turn.acquire(timeout=TURN_SECONDS)
-        self._callbacks = Sandbox.callbacks
+        self._others = _progress_of_others()
         with pausing.untraced():
             self._python = PythonState(self.trace)
             self._named = set(self._python.slots)
             self._python.add_global_generators()  # any library may draw from them
 
     def _halt(self) -> None:
-        is_alone = self._callbacks == Sandbox.callbacks and _is_alone()
+        is_alone = self._others == _progress_of_others() and _is_alone()
         with pausing.untraced():
             for slot in self._python.changed() if self._python else ():
                 if not (is_alone or slot.key in self._named):
@@ -151,7 +151,7 @@ class Sandbox:
                     slot.write(slot.value)
                 if slot.is_written:
                     self.changes.setdefault(slot.key, slot)
-        self._python = None
+        self._python, self._others = None, ()  # a frame would keep its locals alive
         if self._has_turn:
             self._has_turn = False
             _turn.release()
@@ -173,6 +173,14 @@ class Sandbox:
 
 def suspended() -> AbstractContextManager[None]:
     return current.sandbox.suspended() if current.sandbox else nullcontext()
+
+
+def _progress_of_others() -> tuple[object, ...]:
+    """A pipeline reads ahead while the main thread goes on. For any other run, that one waits."""
+    main = threading.main_thread().ident or 0
+    is_beside = here.in_pipeline and main != threading.get_ident()
+    frame = sys._current_frames().get(main) if is_beside else None
+    return Sandbox.callbacks, frame, frame and frame.f_lasti
 
 
 def _is_alone() -> bool:
