@@ -3,8 +3,7 @@ TEMPLATE := {{cookiecutter.project_slug}}
 DEMO := build/demo/mnist-debug
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
 RUN := .venv/bin/python
-# Without -B, Python leaves caches in the template, and they are copied into projects.
-WITH_STAND_INS := PYTHONPATH="tests:$(TEMPLATE)" $(RUN) -B
+WITH_STAND_INS := PYTHONPATH=tests:src $(RUN)
 
 .PHONY: images demo test test-all test-fast test-vscode test-aws lint locks settings bench soak
 
@@ -33,19 +32,19 @@ images: .venv/ready
 
 # On two cores too: a container's test spends much of its time waiting.
 test: .venv/ready
-	$(RUN) -B -m pytest -n 3 -m "not extended" $(OPTIONS)
+	$(RUN) -m pytest -n 3 -m "not extended" $(OPTIONS)
 
 test-all: .venv/ready
-	$(RUN) -B -m pytest -n 3 $(OPTIONS)
+	$(RUN) -m pytest -n 3 $(OPTIONS)
 
 test-fast: .venv/ready
-	$(RUN) -B -m pytest -n 2 -m "not slow" $(OPTIONS)
+	$(RUN) -m pytest -n 2 -m "not slow" $(OPTIONS)
 
 # `make test` has the same walk, on conda-forge's older extension.
 EXTENSIONS ?= $(HOME)/.vscode/extensions
 test-vscode: .venv/ready
 	@ls -d "$(EXTENSIONS)"/ms-python.python-* "$(EXTENSIONS)"/ms-python.debugpy-*
-	TFSM_TEST_EXTENSIONS="$(EXTENSIONS)" $(RUN) -B -m pytest tests/vscode $(OPTIONS)
+	TFSM_TEST_EXTENSIONS="$(EXTENSIONS)" $(RUN) -m pytest tests/vscode $(OPTIONS)
 
 # On your own AWS account, at your cost.
 test-aws: .venv/ready
@@ -55,8 +54,9 @@ test-aws: .venv/ready
 lint: .venv/ready
 	$(RUN) -m ruff check --no-cache --config pyproject.toml .
 	$(RUN) -m ruff format --no-cache --config pyproject.toml --check .
-	$(RUN) -m mypy "$(TEMPLATE)/tfsm" "$(TEMPLATE)/training" "$(TEMPLATE)/fetch_mnist.py" hooks
-	PYTHONPATH="$(TEMPLATE)" PYTHONDONTWRITEBYTECODE=1 .venv/bin/lint-imports --no-cache
+	$(RUN) -m mypy src/tfsm "$(TEMPLATE)/training" "$(TEMPLATE)/fetch_mnist.py" hooks tfsm_jinja.py
+	$(RUN) -m mypy "$(TEMPLATE)/tfsm/__init__.py"
+	PYTHONPATH=src .venv/bin/lint-imports --no-cache
 
 settings: .venv/ready
 	$(WITH_STAND_INS) -m template.settings_file

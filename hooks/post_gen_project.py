@@ -1,4 +1,4 @@
-"""Note what was delivered, leave an empty .venv for the IDE, check Docker, name the next step.
+"""Add the tool, leave an empty .venv for the IDE, check Docker, and name the next step.
 
 Nothing here may fail: cookiecutter would delete the project.
 """
@@ -10,37 +10,55 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-sys.dont_write_bytecode = True  # cruft would take the caches for changes to the template
-sys.path.insert(0, str(Path.cwd()))
+ANSWERS: dict[str, Any] = json.loads(r"""{{ cookiecutter | tojson }}""")
+TEMPLATE = Path(*json.loads(r"""{{ [template_folder()] | tojson }}"""))
+PROJECT = Path.cwd()
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(TEMPLATE / "src"))
 
 from tfsm.common.errors import TfsmError  # noqa: E402
-from tfsm.engine import checks  # noqa: E402
-from tfsm.project import environments  # noqa: E402
-from tfsm.scaffold import delivered, home  # noqa: E402
-
-ANSWERS: dict[str, Any] = json.loads(r"""{{ cookiecutter | tojson }}""")
+from tfsm.docker import checks  # noqa: E402
+from tfsm.project import delivered, environments  # noqa: E402
+from tfsm.scaffold import completion, home, writing  # noqa: E402
 
 
-def note_the_delivery() -> None:
+def add_the_tool() -> None:
+    rendered = delivered.read_folder(PROJECT, like=TEMPLATE / completion.FOLDER)
+    files = completion.completed(rendered, home.commit(TEMPLATE), ANSWERS["sample"])
+    writing.write(PROJECT, files)
+    writing.remove(PROJECT, rendered.keys() - files.keys())
+
+
+def note_the_origin() -> None:
     """cruft gives no `_repo_dir`, and keeps the template's address itself."""
-    template = Path(os.environ.get("PWD", ""), ANSWERS.get("_repo_dir", ""))
-    is_known = "_repo_dir" in ANSWERS and (template / delivered.FOLDER).is_dir()
-    files = delivered.read_folder(Path.cwd(), template / delivered.FOLDER if is_known else None)
-    Path(delivered.LIST).write_bytes(delivered.listing(files))
-    if is_known and not (given := ANSWERS["_template"]).endswith(".zip"):
+    if "_repo_dir" in ANSWERS and not (given := ANSWERS["_template"]).endswith(".zip"):
         home.ORIGIN.parent.mkdir(exist_ok=True)
-        origin = given if ":" in given[2:] else str(template.resolve())
+        origin = given if ":" in given[2:] else str(TEMPLATE.resolve())
         home.ORIGIN.write_text(origin, encoding="utf-8", errors="replace")
 
 
+def prepare_the_editor() -> None:
+    """PyCharm takes a .venv by itself, and any editor resolves imports along its paths."""
+    environment = environments.Environment(PROJECT, ".venv", [])
+    if not environment.folder.exists():
+        environment.create()
+        for packages in environment.site_folders():
+            source = os.path.relpath(PROJECT / "training", packages)
+            (packages / "training.pth").write_text(f"{source}\n", encoding="ascii")
+            (packages / environments.SOURCES_FILE).touch()
+
+
 sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-note_the_delivery()
-with suppress(TfsmError, OSError):  # the first run creates it, or says why it cannot
-    environments.of(Path.cwd()).create()
+add_the_tool()
+note_the_origin()
+with suppress(TfsmError, OSError):  # the user then picks any Python
+    prepare_the_editor()
 for check in checks.run_all(timeout=3):
     if check.fix:
         print(f"Warning: {check.finding} {check.fix}")
+script = "mnist_tf2.py" if ANSWERS["sample"] == "mnist" else "train.py"
 print(
-    f"Next: open {Path.cwd()} in PyCharm or VS Code, "
-    "set a breakpoint in training/mnist_tf2.py and click Debug."
+    f"Next: open {PROJECT} in PyCharm or VS Code, "
+    f"set a breakpoint in training/{script} and click Debug."
 )

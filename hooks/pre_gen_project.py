@@ -31,7 +31,14 @@ RULES = {
 # Windows keeps the first kind for devices; pip could not tell the project from the second.
 RESERVED_SLUG = r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|tensorflow|keras|sagemaker-train|pytest|pip"
 GENERATED = [".github", ".gitattributes", ".gitignore", ".idea/workspace.xml", ".run", "README.md"]
-GENERATED += ["data", "docker", "fetch_mnist.py", "pyproject.toml", "tests"]
+GENERATED += [
+    "data",
+    "docker",
+    "fetch_mnist.py",
+    "pyproject.toml",
+    "tests",
+    ".pre-commit-config.yaml",
+]
 GENERATED += ["tfsm", "tfsm.toml", "training"]
 GENERATED += [f".vscode/{name}.json" for name in ("extensions", "launch", "settings")]
 

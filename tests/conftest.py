@@ -9,15 +9,13 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-sys.dont_write_bytecode = True  # caches in the template's folder would be copied into projects
-
-from stand_ins import images  # noqa: E402
-from stand_ins import project as projects  # noqa: E402
-from stand_ins.environments import TOOLS  # noqa: E402
-from stand_ins.launch import Launch  # noqa: E402
-from tfsm.commands import cli  # noqa: E402
-from tfsm.common import interrupts  # noqa: E402
-from tfsm.engine import checks  # noqa: E402
+from stand_ins import images
+from stand_ins import project as projects
+from stand_ins.environments import TOOLS
+from stand_ins.launch import Launch
+from tfsm.commands import cli
+from tfsm.common import interrupts
+from tfsm.docker import checks
 
 projects.isolate()
 settings.register_profile(
@@ -72,8 +70,9 @@ def compiled(generated, tmp_path_factory):
     """Or each test would compile the tool anew, for the launcher and for its container."""
     folder = tmp_path_factory.mktemp("compiled") / generated.name
     shutil.copytree(generated, folder, ignore=shutil.ignore_patterns(".venv"))
+    subprocess.run([sys.executable, folder / "tfsm", "--version"], check=True)  # it unpacks
     for python in filter(os.path.exists, [sys.executable, TOOLS / "python-3.12/bin/python"]):
-        subprocess.run([python, "-m", "compileall", "-q", folder / "tfsm"], check=True)
+        subprocess.run([python, "-m", "compileall", "-q", folder / ".tfsm/tool"], check=True)
     return folder
 
 

@@ -13,7 +13,7 @@ from stand_ins import images
 from stand_ins import project as projects
 from stand_ins.launch import Launch
 from tfsm.common import pip_config
-from tfsm.engine import docker
+from tfsm.docker import client
 from tfsm.ide.debugger import DEFAULT_BUILD
 from tfsm.targets import sdk_environment
 
@@ -91,7 +91,7 @@ def recipe(project, breakpoint):
     try:
         yield launch
     finally:
-        docker.remove_compose_project(root.name)
+        client.remove_compose_project(root.name)
         launch.close()
 
 

@@ -58,7 +58,7 @@ def test_submit_uploads_streams_and_fetches(project, account, image, tmp_path):
 
 
 def test_submit_needs_no_package_beyond_the_locks(project, account, tmp_path):
-    locks = [f"-r{SHIPPED / name}.txt" for name in ("tool", "sdk", "starter")]
+    locks = [f"-r{SHIPPED / name}.txt" for name in ("tool", "sdk")]
     project.python = make_environment(tmp_path / "locked", sys.executable, "--no-deps", *locks)
     project.use_script("")
     run = project.tfsm("submit", "--yes", "--no-wait").ends(0, "Started the job")

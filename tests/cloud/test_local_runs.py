@@ -9,7 +9,7 @@ from stand_ins.aws import REGION
 from stand_ins.file_server import counting
 from stand_ins.project import free_port
 from tfsm.common import aws
-from tfsm.engine import docker
+from tfsm.docker import client
 from tfsm.project import settings, training_image
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("aws")]
@@ -87,9 +87,9 @@ def test_a_private_ecr_image_logs_in_and_pulls_again(account, project, monkeypat
             passwords[command[-1]] = stdin
         return bool(passwords), '[{"Id": "1", "Architecture": "amd64"}]'
 
-    monkeypatch.setattr(docker, "capture", capture)
+    monkeypatch.setattr(client, "capture", capture)
     monkeypatch.setattr(
-        docker, "with_progress", lambda *_, **__: (bool(passwords), "no basic auth")
+        client, "with_progress", lambda *_, **__: (bool(passwords), "no basic auth")
     )
     text = f"ARG REGION={REGION}\nFROM {registry.replace(REGION, '${REGION}')}/mine:1"
     image = str(project.write("Dockerfile", text)) if is_built else f"{registry}/mine:1"

@@ -32,7 +32,6 @@ def test_first_click_on_a_fresh_project(template, image, tmp_path):
     project = Project(
         folder, folder / (".venv/Scripts/python" if os.name == "nt" else ".venv/bin/python")
     )
-    assert not list(folder.glob(".venv/**/site-packages/*"))
 
     click = project.click_debug(breakpoints=TUTORIAL)
     stop = click.next_stop(seconds=500)  # it installs first
@@ -46,9 +45,10 @@ def test_first_click_on_a_fresh_project(template, image, tmp_path):
     assert "epochs=5" in stop.variables()["args"]
     stop.resume()
 
-    click.ends(0, "Installing the project's dependencies into .venv")
+    click.ends(0, "Installing the tool's dependencies into .tfsm/venv")
+    assert {file.suffix for file in folder.glob(".venv/lib/*/site-packages/*")} == {".pth"}
     assert "Traceback" not in click.output, click.output
-    size = sum(file.lstat().st_size for file in folder.glob(".venv/lib/**/*"))
+    size = sum(file.lstat().st_size for file in folder.glob(".tfsm/venv/lib/**/*"))
     assert size * 1.4 < 450e6  # the tests install no bytecode, which adds 40%
     assert sum(line.startswith("tfsm:") for line in click.output.splitlines()) <= 10
     [output] = project.outputs()
@@ -57,8 +57,6 @@ def test_first_click_on_a_fresh_project(template, image, tmp_path):
     subprocess.run([sys.executable, "-c", SERVE, *model], check=True)
     assert not list(folder.glob(".tfsm/runs/*"))
 
-    tests = subprocess.run([project.python, "-m", "pytest"], cwd=folder, capture_output=True)
-    assert b"3 passed" in tests.stdout
     doctor = project.click_run("Doctor").ends(1, f"Port {project.port} is in use")
     assert "ok  TensorFlow  TensorFlow 2.21.0 with NumPy 2." in doctor.output
     assert "Installing" not in doctor.output

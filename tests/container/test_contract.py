@@ -9,7 +9,7 @@ import pytest
 
 from stand_ins.hook_run import SCRIPTS
 from stand_ins.launch import Launch
-from tfsm.engine import docker
+from tfsm.docker import client
 from tfsm.targets import sdk_environment
 
 PLAIN_SDK = """
@@ -17,7 +17,7 @@ import sys
 from sagemaker.train.configs import Compute, InputData, SourceCode
 from sagemaker.train.model_trainer import Mode, ModelTrainer
 from tfsm.targets import sdk_private
-from tfsm.engine import checks
+from tfsm.docker import checks
 image, project, root = sys.argv[1:]
 
 def own_network(compose):
@@ -76,7 +76,7 @@ def test_both_targets_give_what_the_sdk_gives(docked, image, tmp_path):
         plain = Launch(command, cwd=docked.folder, env=os.environ | sdk_environment.offline(root))
         expected = comparable(report(plain))
     finally:
-        docker.remove_compose_project(root.name)
+        client.remove_compose_project(root.name)
     assert comparable(report(docked.tfsm("train"))) == expected
 
     found = json.dumps(report(docked.tfsm("train", "--target", "process")))

@@ -72,7 +72,7 @@ def test_with_no_overlay_it_gets_links_that_are_replaced_before_a_write(plain, t
     for name in ("aliased", "scaled"):
         (plain / "rows" / name).unlink()
         (plain / "rows" / name).symlink_to(plain.write(f"store/{name}", "255"))
-    plain.edit("tfsm/hook/files/copies.py", "COPIED_BYTES = 256", "COPIED_BYTES = 0")
+    plain.edit_tool("hook/files/copies.py", "COPIED_BYTES = 256", "COPIED_BYTES = 0")
     assert "files of train" in leaves_all(plain, "--target", target)
 
 

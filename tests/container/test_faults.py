@@ -147,6 +147,6 @@ def test_the_hooks_swallowed_errors_reach_the_diagnostic_log(docked):
     quiet = docked.debug("--verbose").ends(0)
     quiet.close()
     assert "diagnostic log" not in quiet.output
-    docked.edit("tfsm/hook/adapters/pydevd_private.py", ".LineBreakpoint", ".Renamed")
+    docked.edit_tool("hook/adapters/pydevd_private.py", ".LineBreakpoint", ".Renamed")
     docked.debug("--verbose").ends(0, "  Turned off hiding stops with symbolic tensors: Attribute")
     assert "Traceback" in (docked.outputs()[-1] / "diagnostics.log").read_text()

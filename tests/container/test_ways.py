@@ -152,9 +152,9 @@ def test_a_click_that_moves_into_the_projects_environment(docked, click):
     """The IDE has chosen a Python that lacks the packages, so the launcher replaces itself."""
     docked.use_script("x = 1  # here")
     bare = docked.folder.with_name("bare")
-    for folder in (bare, docked / ".venv"):
+    for folder in (bare, docked / ".tfsm/venv"):
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    [packages] = docked.folder.glob(".venv/lib/*/site-packages")
+    [packages] = docked.folder.glob(".tfsm/venv/lib/*/site-packages")
     (packages / "installed.pth").write_text(sysconfig.get_path("purelib"))
     docked.python = bare / "bin/python"
     run = click(breakpoints=HERE)
@@ -259,16 +259,16 @@ def test_a_click_that_repairs_the_mappings_runs(docked, source):
 
 
 @pytest.mark.parametrize("way", ["debug-server", "vs-code"])
-def test_the_editor_gets_the_images_sources(docked, click, tmp_path):
+def test_the_editor_gets_the_images_sources(docked, generated, click, tmp_path):
     shutil.copytree(os.environ["TFSM_CACHE_DIR"] + "/debuggers", tmp_path / "café/debuggers")
     docked.env["TFSM_CACHE_DIR"] = str(tmp_path / "café")
     gone = docked.write(tmp_path / "café/sources/0123456789ab/keras/__init__.py", "")
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", docked / ".venv"], check=True)
+    shutil.copytree(generated / ".venv", docked / ".venv", symlinks=True)
     docked.use_script("")
     click().ends(0).close()
     assert not gone.exists()
 
-    look = "import sys, importlib.util as u; print(u.find_spec('keras'), ascii(sys.path[-1]))"
+    look = "import sys, importlib.util as u; print(u.find_spec('keras'), ascii(sys.path[-2]))"
     found = subprocess.check_output([docked / ".venv/bin/python", "-c", look], text=True)
     [copy] = tmp_path.glob("café/sources/[0-9a-f]*")
     assert found == f"None {str(copy)!a}\n"

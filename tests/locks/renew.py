@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stand_ins.environments import LOCKS, SHIPPED, TEMPLATE, VERSIONS
+from stand_ins.environments import LOCKS, SHIPPED, SOURCE, VERSIONS
 from tfsm.project import environments
 
 HEADER = "# Written by `make locks` in the template's repository.\n"
@@ -22,8 +22,6 @@ LEFT_OUT = ["cryptography", "mlflow", "paramiko", "sagemaker-mlflow", "scipy"]
 FOR_USERS = {
     "tool": environments.ALWAYS,
     "sdk": environments.SDK,
-    "starter": ["editables", "hatchling", "pytest"],
-    "lint": ["ruff"],  # for a generated project's workflow
     "process": environments.PROCESS,
     "tensorboard": environments.TENSORBOARD,
 }
@@ -39,8 +37,8 @@ SLIM = [
     "tqdm",
 ]
 DEVELOPMENT = """
-    cookiecutter>=2.7.1 cruft debugpy hypothesis import-linter moto[server] mypy playwright
-    pytest-timeout pytest-xdist types-psutil types-PyYAML uv
+    cookiecutter>=2.7.1 cruft debugpy hatchling hypothesis import-linter moto[server] mypy
+    playwright pytest pytest-timeout pytest-xdist ruff types-psutil types-PyYAML uv
 """.split()  # noqa: SIM905
 
 
@@ -83,18 +81,18 @@ def write(file, text):
 
 
 def main():
-    # In one resolution, since a generated project has them in one environment.
+    # In one resolution, since they may share an environment.
     everything = [line for lines in FOR_USERS.values() for line in lines]
     joint = resolve(everything, without=LEFT_OUT)
     check_wheels(joint, PLATFORMS)
     for name, wanted in FOR_USERS.items():
         write(SHIPPED / f"{name}.txt", pins := resolve(wanted, joint, LEFT_OUT))
-        if name in ("tool", "sdk", "starter"):
+        if name in ("tool", "sdk"):
             check_wheels(pins, [INTEL_MAC])
 
     gpu = TENSORFLOW.replace("tensorflow", "tensorflow[and-cuda]") + "; sys_platform == 'linux'"
     slim = resolve([*for_the_cpu(environments.PROCESS), gpu, *SLIM], joint, python="3.12")
-    write(TEMPLATE / "tfsm/project/slim/slim-lock.txt", slim)
+    write(SOURCE / "project/slim/slim-lock.txt", slim)
 
     kept = [name for name in LEFT_OUT if name != "cryptography"]  # moto needs it
     write(LOCKS / "development.txt", resolve(for_the_cpu(everything) + DEVELOPMENT, joint, kept))

@@ -35,7 +35,7 @@ def test_the_users_own_python_is_not_mended_and_its_run_ends_with_the_fix(projec
     project.python = with_a_numpy_that_is_too_new(tmp_path / "mine")
     last = project.tfsm("train").ends(1).output.splitlines()[-1]
     assert "TensorFlow 2.21.0" in last and "NumPy 2.6.0" in last and last.endswith(NUMPY_FIX)
-    assert not (project / ".venv").exists() and not (project / ".tfsm/script-venv").exists()
+    assert not (project / ".tfsm/script-venv").exists()
 
 
 def test_a_module_that_hides_one_of_tensorflows_gets_no_talk_of_versions(project):
@@ -71,7 +71,7 @@ def test_a_fresh_project_trains_from_the_locks_with_pip_alone(project, tmp_path,
     project.env["PATH"] = ""
     project.tfsm("train").process.wait(550)
     assert "Installing" not in project.tfsm("train").ends(0, "Using TensorFlow 2.21").output
-    freeze = [BIN / "uv", "pip", "freeze", "--exclude-editable", "--python", project / ".venv"]
+    freeze = [BIN / "uv", "pip", "freeze", "--python", project / ".tfsm/script-venv"]
     locked = "".join(file.read_text() for file in SHIPPED.iterdir()).split()
     installed = (
         subprocess.check_output(freeze, text=True).replace("backports-", "backports.").split()

@@ -31,7 +31,7 @@ def project(project, request):
     if request.param == "python-3.12":
         project.python = python_with("2.21")
     yield project
-    assert not (project / ".venv").exists()  # it has not moved on to another Python
+    assert not (project / ".tfsm/script-venv").exists()  # it has not moved on to another Python
 
 
 def test_debug_without_docker_stops_under_the_ides_own_debugger(project):

@@ -15,7 +15,8 @@ TEMPLATE = REPOSITORY / "{{cookiecutter.project_slug}}"
 TOOLS = REPOSITORY / ".tools"
 BIN = Path(sys.executable).parent
 LOCKS = REPOSITORY / "tests/locks"
-SHIPPED = TEMPLATE / "tfsm/project/locks"
+SOURCE = REPOSITORY / "src/tfsm"
+SHIPPED = SOURCE / "project/locks"
 
 # Each TensorFlow that is tested, with its Python. 2.21 is that of AWS's image, and also runs the
 # launcher, for the process target.
@@ -68,14 +69,7 @@ def make_environment(folder, version, *arguments):
 
 
 def with_a_numpy_that_is_too_new(folder):
-    locks = [
-        "-r",
-        SHIPPED / "tool.txt",
-        "-r",
-        SHIPPED / "starter.txt",
-        "-r",
-        SHIPPED / "process.txt",
-    ]
+    locks = [f"-r{SHIPPED / name}.txt" for name in ("tool", "process")]
     python = make_environment(folder, base_python("3.12"), "--no-deps", *locks)
     subprocess.run([BIN / "uv", "-q", "pip", "install", "-p", python, "numpy==2.6.0"], check=True)
     return python

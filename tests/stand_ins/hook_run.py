@@ -14,7 +14,7 @@ from pathlib import Path
 
 from stand_ins import forker
 from stand_ins.debug_server import DebugServer
-from stand_ins.environments import REPOSITORY, TEMPLATE, python_with
+from stand_ins.environments import REPOSITORY, SOURCE, python_with
 from stand_ins.launch import Launch, line_of
 from stand_ins.project import pydevd_folder
 from tfsm.hook.boot import contract
@@ -48,7 +48,7 @@ def start(folder, script, *breakpoints, tensorflow="2.21", debug=True, cold=Fals
     contract.write_input_folder(job, "local_cpu")
     (folder / "job.json").write_text(json.dumps(dataclasses.asdict(job)))
     if cold or sys.platform != "linux":
-        command = [python_with(tensorflow), "-u", _copy_of_tool() / "tfsm/hook/__main__.py", "job"]
+        command = [python_with(tensorflow), "-u", SOURCE / "hook/__main__.py", "job"]
     else:
         command = [sys.executable, "-IS", forker.__file__, "run", _forker(tensorflow)[0]]
     return Launch([*command, folder / "job.json"], ide, env=_environment())
@@ -66,23 +66,15 @@ def _environment(*path):
 
 
 @functools.cache
-def _copy_of_tool():
-    """Python would leave its caches in the template."""
-    folder = Path(tempfile.mkdtemp())
-    atexit.register(shutil.rmtree, folder)
-    shutil.copytree(TEMPLATE / "tfsm", folder / "tfsm")
-    return folder
-
-
-@functools.cache
 def _forker(tensorflow):
     """Give its address, and the process, which lives while its input is open."""
-    address = _copy_of_tool() / f"{tensorflow}.socket"
+    address = Path(tempfile.mkdtemp(), "socket")
+    atexit.register(shutil.rmtree, address.parent)
     process = subprocess.Popen(
         [python_with(tensorflow), "-u", forker.__file__, "serve", address],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=_environment(_copy_of_tool()),
+        env=_environment(SOURCE.parent),
     )
     assert process.stdout.readline() == b"Ready\n"
     return address, process

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stand_ins.environments import TEMPLATE, TOOLS, install_python
+from stand_ins.environments import SOURCE, TOOLS, install_python
 from tfsm.common import pip_config
-from tfsm.engine import images
+from tfsm.docker import images
 
-DOCKERFILE = TEMPLATE / "tfsm/project/slim/Dockerfile"
+DOCKERFILE = SOURCE / "project/slim/Dockerfile"
 NO_PYTHON = "tfsm-test-debian"
 NO_TENSORFLOW = "tfsm-test-python"
 OLDEST_PYTHON = "tfsm-test-python-3.9"

@@ -124,6 +124,10 @@ class Project:
         assert old in text
         self.write(name, text.replace(old, new, 1))
 
+    def edit_tool(self, name, old, new):
+        [file] = self.folder.glob(f".tfsm/tool/*/tfsm/{name}")
+        self.edit(file, old, new)
+
     def set(self, **settings):
         """Each value is TOML text."""
         for name, value in settings.items():

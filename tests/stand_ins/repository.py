@@ -28,7 +28,7 @@ if __name__ == "__main__":
 FILES = {
     "pyproject.toml": '[project]\nname = "acme"\nversion = "1"\ndependencies = ["numpy"]\n'
     '[build-system]\nrequires = ["no-such-backend"]\nbuild-backend = "no_such_backend"\n',
-    ".gitignore": "data/\n.venv/\n__pycache__/\n",
+    ".gitignore": "data/\n*.zip\n.venv/\n__pycache__/\n",
     "data/rows.txt": "1 2\n3 4\n",
     "scripts/evaluate.py": "import keras\nprint(keras)\n",
     "scripts/train.py": SCRIPT,

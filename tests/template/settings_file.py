@@ -11,6 +11,7 @@ HEAD = r"""{%- macro text(answer) %}"{{ answer | string | trim | replace('\\', '
 """  # noqa: E501
 STARTS_A_PARAGRAPH = {"script", "target", "debugger", "role"}
 ANSWERED = {"image": "image", "role": "role", "region": "region", "job_prefix": "project_slug"}
+SCRIPT = '"training/{{ "mnist_tf2" if cookiecutter.sample == "mnist" else "train" }}.py"'
 ROWS = {
     "channels": 'train = "data"\n',
     "hyperparameters": "epochs = 5\nbatch-size = 64\n",
@@ -29,6 +30,8 @@ def entry(name, setting):
     value = json.dumps(setting.default).removesuffix(".0")
     if name in ANSWERED:
         value = "{{ text(cookiecutter." + ANSWERED[name] + ") }}"
+    if name == "script":
+        value = SCRIPT
     return "\n" * (name in STARTS_A_PARAGRAPH) + f"# {setting.comment}\n{name} = {value}\n"
 
 

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 from stand_ins.environments import BIN, TEMPLATE
 from stand_ins.project import GIT, Project, commit_all, cookiecutter, cruft
+from stand_ins.repository import contents
 from template import settings_file
+from tfsm import __version__
 from tfsm.project import settings
 
 TEAM = """
@@ -73,6 +75,7 @@ words = st.text(printable.filter(lambda c: c not in "=,"), min_size=1).map(str.s
 @given(words, words, words, st.integers(1024, 65535))
 def test_answers_stay_text_in_toml_and_xml(role, key, value, port):
     answers = {"role": role, "tags": f"{key}={value}", "debug_port": port, "project_slug": role}
+    answers["sample"] = "mnist"
 
     def render(name):
         return jinja2.Template((TEMPLATE / name).read_text("utf-8")).render(cookiecutter=answers)
@@ -85,17 +88,21 @@ def test_answers_stay_text_in_toml_and_xml(role, key, value, port):
 
 
 def test_a_zip_gives_the_same_project_and_python_files_are_untouched(template, generated, tmp_path):
-    archive = tmp_path / "template.zip"
-    shutil.make_archive(archive.with_suffix(""), "zip", template.parent, template.name)
-    cookiecutter(archive, tmp_path / "new").ends(0)
-    for file in (template / TEMPLATE.name).rglob("*"):
-        name = file.relative_to(template / TEMPLATE.name)
-        if file.is_file():
-            assert (tmp_path / "new/mnist-debug" / name).read_bytes() == (
-                generated / name
-            ).read_bytes()
-        if file.suffix == ".py":
-            assert (generated / name).read_bytes() == file.read_bytes()
+    """As from Windows, and with no history, so its commit is not known."""
+    folder = shutil.copytree(template, tmp_path / "template", ignore=shutil.ignore_patterns(".git"))
+    for file in folder.glob("src/tfsm/commands/*.py"):
+        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    cookiecutter(shutil.make_archive(folder, "zip", tmp_path, folder.name), tmp_path / "new").ends(
+        0
+    )
+    project, expected = Project(tmp_path / "new/mnist-debug"), contents(generated)
+    del expected["tfsm/commit.txt"]
+    assert contents(project.folder) == expected and len(expected) < 45
+    for name in (name for name in expected if name.endswith(".py")):
+        assert expected[name] == (TEMPLATE / name).read_bytes()
+    assert project.tfsm("--version").ends(0).output == f"tfsm {__version__}\n"
+    project.use_script("print('RESULT')")
+    project.tfsm("train", "--target", "process").ends(0, "RESULT")
 
 
 def test_git_ignores_the_workspace_in_a_project_and_nothing_in_the_template(template, project):
@@ -143,10 +150,6 @@ def test_a_teams_defaults_hold_with_no_input_and_replay(template, tmp_path):
         shutil.rmtree(project.folder)
 
 
-def test_the_project_passes_its_own_lint(project):
-    subprocess.run([BIN / "ruff", "check", "--no-cache", "."], cwd=project.folder, check=True)
-
-
 @pytest.mark.slow
 def test_cruft_update_brings_the_tool_and_leaves_the_users_work(template, tmp_path):
     upstream = Project(shutil.copytree(template, tmp_path / "upstream"))
@@ -159,14 +162,14 @@ def test_cruft_update_brings_the_tool_and_leaves_the_users_work(template, tmp_pa
     project.edit(".run/Debug Server.run.xml", "4200", "4321")
     commit_all(project.folder, force=False)
 
-    for name in ("tfsm/commands/cli.py", "tfsm.toml", "training/mnist_tf2.py", "data/README.md"):
+    upstream.edit("src/tfsm/commands/cli.py", "Run and debug", "A newer template")
+    for name in ("tfsm.toml", "training/mnist_tf2.py", "data/README.md"):
         with (upstream / TEMPLATE.name / name).open("a") as file:
             file.write("\n# A newer template\n")
-    upstream.write(f"{TEMPLATE.name}/tfsm/added.py", "")
     commit_all(upstream.folder)
     cruft("update", "--skip-apply-ask", cwd=project.folder, home=tmp_path)
 
     status = subprocess.check_output([*GIT, "status", "--porcelain"], cwd=project.folder, text=True)
-    expected = [".cruft.json", "tfsm/added.py", "tfsm/commands/cli.py", "tfsm/delivered.json"]
+    expected = [".cruft.json", "tfsm/commit.txt", "tfsm/delivered.json", "tfsm/tfsm.zip"]
     assert sorted(status.split()[1::2]) == expected
-    assert "A newer template" in (project / "tfsm/commands/cli.py").read_text()
+    project.tfsm("--help").ends(0, "A newer template")

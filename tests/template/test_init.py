@@ -37,7 +37,8 @@ def test_it_adds_its_files_changes_none_and_a_second_run_does_nothing(team, gene
     added = after.keys() - before.keys()
     assert {name for name in shared if name.startswith("tfsm/")} <= added <= shared.keys()
     differing = {name for name in added if after[name] != shared[name]}
-    assert differing == {
+    differing -= {"tfsm/commit.txt", "tfsm/delivered.json"}
+    assert len(added) <= 25 and differing == {
         "tfsm.toml",
         *(f".run/{n}.run.xml" for n in ("Debug Server", "Attach to debugpy")),
     }
@@ -53,7 +54,7 @@ def test_it_adds_its_files_changes_none_and_a_second_run_does_nothing(team, gene
         assert not kind(team.folder).drifted(mappings.wanted_mappings(loaded))
     listing = [*GIT, "ls-files", "--others", "--exclude-standard", "-z"]
     seen = subprocess.check_output(listing, cwd=team.folder, text=True).split("\0")[:-1]
-    assert set(seen) == added - {".idea/workspace.xml"}  # tfsm/hook/data too, and no .tfsm
+    assert set(seen) == added - {".idea/workspace.xml"}  # though the team ignores *.zip
     linted = subprocess.check_output(
         [BIN / "ruff", "check", "--no-cache", "--show-files"], cwd=team.folder
     )

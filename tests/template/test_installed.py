@@ -10,7 +10,8 @@ from stand_ins.engine import assert_in_a_container
 from stand_ins.environments import BIN, TEMPLATE
 from stand_ins.launch import Launch
 from stand_ins.project import GIT, WAYS, Project, commit_all, cookiecutter, free_port
-from stand_ins.repository import contents, repository
+from stand_ins.repository import repository
+from tfsm.scaffold import home
 
 pytestmark = pytest.mark.slow
 WITH_UV = {"PATH": os.pathsep.join([str(BIN), os.environ["PATH"]]), "PYTHONPATH": ""}
@@ -31,7 +32,8 @@ def test_the_first_click_stops_in_the_teams_code(template, generated, image, tmp
     uvx(source, "train", cwd=team.folder).ends(2, "`tfsm init` adds")
     options = ["--yes", "--image", image, "--port", str(free_port())]
     uvx(source, "init", *options, cwd=team.folder).ends(0, "click Debug")
-    assert contents(team / "tfsm") == contents(generated / "tfsm")
+    assert (team / "tfsm/tfsm.zip").read_bytes() == (generated / "tfsm/tfsm.zip").read_bytes()
+    team.tfsm("--version").ends(0, f"(commit {home.commit(template)})")
 
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", team / ".venv"], check=True)
     theirs = set((team / ".venv").rglob("*"))
@@ -58,15 +60,19 @@ def test_a_project_fetches_its_update_from_where_it_came(template, tmp_path):
     subprocess.run([*GIT, "clone", "-q", template, tmp_path / "upstream"], check=True)
     upstream = Project(tmp_path / "upstream")
     cookiecutter(f"git+{upstream.folder.as_uri()}", tmp_path / "new").ends(0)
-    upstream.write(f"{TEMPLATE.name}/tfsm/added.py", "")
+    upstream.edit("src/tfsm/commands/cli.py", "Run and debug", "A newer template")
     (upstream / TEMPLATE.name / ".run/Doctor.run.xml").unlink()
     commit_all(upstream.folder)
 
     project = Project(tmp_path / "new/mnist-debug")
     project.env |= WITH_UV
-    project.edit("tfsm/commands/train.py", "\nfrom", "\n# mine\nfrom")
+    project.edit("pyproject.toml", '"numpy', '"mine", "numpy')
     (project / ".run/Tests.run.xml").unlink()
-    project.tfsm("update").ends(0, "2 files written, 1 removed")
-    assert (project / "tfsm/added.py").exists() and not (project / ".run/Tests.run.xml").exists()
-    assert "# mine" in (project / "tfsm/commands/train.py").read_text()
+    project.tfsm("update").ends(0, "3 files written, 1 removed")
+    project.tfsm("--help").ends(0, "A newer template")
+    assert "mine" in (project / "pyproject.toml").read_text()
+    assert not (project / ".run/Tests.run.xml").exists()
+    assert len(list(project.folder.glob(".tfsm/tool/*"))) == 2
+    project.tfsm("clean").ends(0)
+    assert len(list(project.folder.glob(".tfsm/tool/*"))) == 1
     project.tfsm("update", "--from", (tmp_path / "gone").as_uri()).ends(1, "Could not fetch")

@@ -8,7 +8,7 @@ from collections import defaultdict
 import jinja2
 
 from stand_ins.environments import REPOSITORY, TEMPLATE
-from tfsm.scaffold import delivered
+from tfsm.project import delivered
 
 FILE = REPOSITORY / "hooks/earlier_files.json"
 FIRST_RELEASE, LAST_WITHOUT_A_LIST = "987fdd6", "7116a49"

@@ -1,14 +1,40 @@
-"""A project of the first release, with its user's patches and results, updated by cruft."""
+"""Projects of earlier releases, with their user's patches and results, updated by cruft."""
 
 import shutil
 import subprocess
 
 from stand_ins.engine import assert_in_a_container
+from stand_ins.environments import BIN
 from stand_ins.launch import line_of
 from stand_ins.project import GIT, Project, commit_all, cruft, free_port
 from upgrade.conftest import UPGRADE_STEP
 
 SCRIPT = "training/mnist_tf2.py"
+
+
+def update(project, upstream, template):
+    subprocess.run([*GIT, "rm", "-qr", "."], cwd=upstream, check=True)
+    shutil.copytree(template, upstream, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
+    commit_all(upstream)
+    cruft("update", "--skip-apply-ask", cwd=project.folder, home=upstream.parent)
+
+
+def test_the_next_command_names_a_changed_file_and_keeps_it(first_release, template, tmp_path):
+    subprocess.run([*GIT, "reset", "-q", "--hard", "09147c8"], cwd=first_release, check=True)
+    cruft("create", "--no-input", first_release, cwd=tmp_path, home=tmp_path)
+    project, name = Project(tmp_path / "mnist-debug"), "tfsm/commands/train.py"
+    project.edit(name, "\nfrom", "\n# mine\nfrom")
+    project.write("tfsm/hook/__pycache__/old.pyc", "")
+    commit_all(project.folder, force=False)
+    update(project, first_release, template)
+    subprocess.run([BIN / "ruff", "check", "."], cwd=project.folder, check=True)
+    project.use_script("print('RESULT')")
+    project.tfsm("train", "--target", "process").ends(0, f"your changes to {name}. Your versions")
+    [copy] = project.folder.glob(f"tfsm-backup/*/{name}")
+    assert "# mine" in copy.read_text() and not (project / "tfsm/hook").exists()
+    assert (
+        "your changes" not in project.tfsm("train", "--target", "process").ends(0, "RESULT").output
+    )
 
 
 def test_a_patch_is_merged_and_the_click_still_stops(first_release, template, image, tmp_path):
@@ -23,12 +49,7 @@ def test_a_patch_is_merged_and_the_click_still_stops(first_release, template, im
     [old_run], settings = project.outputs(), (project / "tfsm.toml").read_bytes()
     commit_all(project.folder, force=False)
 
-    subprocess.run([*GIT, "rm", "-qr", "."], cwd=first_release, check=True)
-    no_git = shutil.ignore_patterns(".git")
-    shutil.copytree(template, first_release, dirs_exist_ok=True, ignore=no_git)
-    commit_all(first_release)
-    cruft("update", "--skip-apply-ask", cwd=project.folder, home=tmp_path)
-
+    update(project, first_release, template)
     # cruft exits with 0 after a conflict too.
     assert not subprocess.check_output([*GIT, "ls-files", "--unmerged"], cwd=project.folder)
     assert not list(project.folder.glob("tfsm/**/*.rej"))

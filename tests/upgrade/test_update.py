@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 
 import pytest
 import tomli
@@ -12,7 +13,8 @@ import tomli
 from stand_ins.environments import BIN, REPOSITORY, with_a_numpy_that_is_too_new
 from stand_ins.project import Project, cookiecutter, cruft
 from stand_ins.repository import contents
-from tfsm.scaffold import delivered, render
+from tfsm.project import delivered
+from tfsm.scaffold import home, renewal
 from upgrade import earlier_files
 from upgrade.conftest import UPGRADE_STEP
 
@@ -32,15 +34,16 @@ def test_it_becomes_a_new_project_with_the_users_own_files(old, generated, comma
     before = contents(old.folder)
     command(old / "training", "update")
     after, new = contents(old.folder), contents(generated)
-    assert after.keys() == new.keys() and not (old / "tfsm/hook/nan").exists()
+    assert after.keys() == new.keys() - {".pre-commit-config.yaml"}
+    assert not (old / "tfsm/hook").exists()
     for name, content in after.items():
         if name == "tfsm.toml":
             table = tomli.loads(before[name].decode())
             assert tomli.loads(content.decode()) == table | {"checkpoints": ""} != table
-        elif delivered.is_among(name, delivered.USERS):
+        elif delivered.is_among(name, (*delivered.USERS, *renewal.DEVELOPMENT)):
             assert content == before[name]
-        else:
-            assert content.replace(b"\r", b"") == new[name], name
+        elif name != delivered.COMMIT:
+            assert new[name] in (content, content.replace(b"\r", b"")), name
     assert "up to date" in command(old.folder, "update")
     assert contents(old.folder) == after
 
@@ -61,13 +64,20 @@ def test_a_project_that_numpy_has_broken_trains_after_an_update(first_release, t
     old = Project(tmp_path / "old/mnist-debug")
     shutil.rmtree(old / ".venv")
     old.python = with_a_numpy_that_is_too_new(old / ".venv")
+    subprocess.run([BIN / "uv", "-q", "pip", "uninstall", "-p", old.python, "pathspec"], check=True)
     old.env["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])
     old.use_script("import tensorflow")
     old.set(target='"process"')
     command(old.folder, "update")
+    assert not (old / "tfsm/hook").exists() and not (old / "tfsm-backup").exists()
+    assert "with NumPy 2.5." in old.tfsm("train").ends(0).output
+    old.python = old / ".tfsm/script-venv/bin/python"
+    subprocess.run(
+        [BIN / "uv", "-q", "pip", "install", "-p", old.python, "numpy==2.6.0"], check=True
+    )
     broken = "TensorFlow 2.21.0 cannot be imported with NumPy 2.6.0 on Python 3.12"
     old.tfsm("doctor").ends(1, f"FIX TensorFlow  {broken}")
-    assert "with NumPy 2.5." in old.tfsm("train").ends(0, ".venv is mended").output
+    assert "with NumPy 2.5." in old.tfsm("train").ends(0, "script-venv is mended").output
     old.write("training/requirements.txt", "numpy==2.2.6")  # it may still move any version
     old.tfsm("train").ends(0, "Using TensorFlow 2.21.0 with NumPy 2.2.6")
     old.use_script("")
@@ -75,7 +85,7 @@ def test_a_project_that_numpy_has_broken_trains_after_an_update(first_release, t
 
 
 def test_a_changed_file_is_shown_and_asked_about(old, command):
-    changed = ["tfsm/__main__.py", "tfsm/cli.py", "docker/Dockerfile", "pyproject.toml"]
+    changed = ["tfsm/__main__.py", "tfsm/cli.py", "docker/Dockerfile", ".gitignore"]
     for name in changed:
         old.write(name, (old / name).read_text() + "# mine\n")
     old.write("tfsm/mine.py", "")
@@ -86,9 +96,9 @@ def test_a_changed_file_is_shown_and_asked_about(old, command):
 
     said = command(old.folder, "update", "--yes")
     [copies] = old.folder.glob("tfsm-backup/*")
-    assert contents(copies) == {name: before[name] for name in changed[:2]}
+    assert contents(copies) == {name: before[name] for name in [*changed[:2], "tfsm/mine.py"]}
     assert all((old / name).read_bytes() == before[name] and name in said for name in changed[2:])
-    assert (old / "tfsm/mine.py").exists() and not (old / "tfsm/cli.py").exists()
+    assert not (old / "tfsm/mine.py").exists() and not (old / "tfsm/cli.py").exists()
     launch = json.loads((old / ".vscode/launch.json").read_text())["configurations"]
     assert (launch[0]["name"], launch[-1]["name"]) == ("Debug", "Mine")
 
@@ -109,7 +119,8 @@ def test_the_templates_checkpoints_line_is_retired_and_the_users_stays(project, 
 
 
 def test_an_older_tfsm_refuses_to_downgrade(project, command):
-    project.write("tfsm/__init__.py", '__version__ = "0.100.0"')
+    with zipfile.ZipFile(project / "tfsm/tfsm.zip", "w") as archive:
+        archive.writestr("tfsm/__init__.py", '__version__ = "0.100.0"')
     before = contents(project.folder)
     assert "has tfsm 0.100.0" in command(project.folder, "update", "--yes", status=2)
     assert contents(project.folder) == before
@@ -123,7 +134,9 @@ def test_cruft_goes_on_from_there(first_release, tmp_path, command):
     command(project.folder, "update")
     assert (project / "docker/Dockerfile").read_bytes() == dockerfile
     subprocess.run(
-        ["git", "reset", "-q", "--hard", render.commit(REPOSITORY)], cwd=first_release, check=True
+        ["git", "reset", "-q", "--hard", home.commit(REPOSITORY)[:40]],
+        cwd=first_release,
+        check=True,
     )
     cruft("check", cwd=project.folder, home=tmp_path)
 

@@ -73,7 +73,7 @@ def test_the_first_f5_stops_in_the_sample(ide, project):
     place = ide.toggle_breakpoint(SCRIPT, "return parser.parse_known_args()")
     ide.press("F5")
     ide.stops_at(place, seconds=400)
-    assert (project / ".venv").is_dir() and docker("container", run_name(project))
+    assert (project / ".tfsm/venv").is_dir() and docker("container", run_name(project))
     ide.until(lambda: any("tfsm: Using TensorFlow 2.21" in row for row in ide.console()))
     assert not ide.red_lines()
     stack = ide.rows("debug-call-stack")

@@ -1,28 +1,55 @@
-"""Starter tests. They need neither Docker nor TensorFlow; add your own beside them."""
+"""Tests of any entry script that has build_model() and export(). They need no data or Docker."""
 
 import ast
+import importlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tfsm.project import settings
 
-PROJECT = Path(__file__).resolve().parent.parent
+SCRIPT = settings.load(Path(__file__).resolve().parent.parent, require_data=False).script
 
 
-def test_the_entry_script_is_valid_python():
-    script = settings.load(PROJECT).script
-    assert ast.parse(script.read_bytes()).body
+@pytest.fixture
+def script():
+    functions = {getattr(node, "name", "") for node in ast.parse(SCRIPT.read_bytes()).body}
+    if not {"build_model", "export"} <= functions:
+        pytest.skip(f"{SCRIPT.name} lacks build_model() or export().")
+    return importlib.import_module(SCRIPT.stem)
 
 
-def test_the_sample_has_a_label_for_each_image():
-    with np.load(PROJECT / "data" / "mnist.npz") as digits:
-        for split in ("train", "test"):
-            assert digits[f"x_{split}"].shape == (len(digits[f"y_{split}"]), 28, 28)
-            assert set(digits[f"y_{split}"]) == set(range(10))
+@pytest.fixture
+def model(script):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    return script.build_model()
 
 
-def test_no_test_image_is_trained_on():
-    with np.load(PROJECT / "data" / "mnist.npz") as digits:
-        trained = {image.tobytes() for image in digits["x_train"]}
-        assert not any(image.tobytes() in trained for image in digits["x_test"])
+@pytest.fixture
+def batch(model):
+    """Random inputs and constant labels. A few real rows serve even better."""
+    inputs = np.random.default_rng(0).random((16, *model.input_shape[1:]), dtype="float32")
+    return inputs, np.ones(16, dtype="float32")
+
+
+def loss(model, batch):
+    return model.evaluate(*batch, verbose=0, return_dict=True)["loss"]
+
+
+def test_a_step_on_one_batch_lowers_the_loss(model, batch):
+    before = loss(model, batch)
+    model.train_on_batch(*batch)
+    assert loss(model, batch) < before
+
+
+def test_the_saved_model_predicts_as_the_trained_one(script, model, batch, tmp_path):
+    import tensorflow as tf
+
+    model.train_on_batch(*batch)
+    script.export(model, tmp_path)
+    saved = tf.saved_model.load(str(tmp_path / "1"))
+    [served] = saved.signatures["serving_default"](tf.constant(batch[0])).values()
+    np.testing.assert_allclose(served, model.predict(batch[0], verbose=0), atol=1e-5)

@@ -57,9 +57,9 @@ def load_data(folder: Path, batch_size: int) -> tuple[tf.data.Dataset, tf.data.D
     )
 
 
-def build_model() -> keras.Model:
+def build_model(learning_rate: float = 0.002) -> keras.Model:
     """Take 28 x 28 pixels from 0 to 1, and give each digit's probability."""
-    return keras.Sequential(
+    model = keras.Sequential(
         [
             keras.Input((28, 28)),
             Standardize(),
@@ -71,6 +71,25 @@ def build_model() -> keras.Model:
             keras.layers.Dense(10, activation="softmax"),
         ]
     )
+    model.compile(
+        optimizer=keras.optimizers.Adam(learning_rate),
+        loss="sparse_categorical_crossentropy",
+        metrics=["accuracy"],
+    )
+    return model
+
+
+def checkpoints() -> list[keras.callbacks.Callback]:
+    """Save after each epoch. After an interruption, go on with those weights and that optimizer."""
+    if not (folder := os.environ.get("TFSM_CHECKPOINT_DIR")):  # SageMaker keeps it in S3
+        return []
+    own = os.path.join(folder, os.environ["SM_CURRENT_HOST"])
+    return [keras.callbacks.BackupAndRestore(own, double_checkpoint=True, delete_checkpoint=False)]
+
+
+def export(model: keras.Model, folder: Path) -> None:
+    """TensorFlow Serving wants a SavedModel in a numbered folder."""
+    model.export(str(folder / "1"), verbose=False)
 
 
 def main() -> None:
@@ -78,18 +97,12 @@ def main() -> None:
     keras.utils.set_random_seed(args.seed)
     train, test = load_data(Path(args.train), args.batch_size)
 
-    model = build_model()
-    model.compile(
-        optimizer=keras.optimizers.Adam(args.learning_rate),
-        loss="sparse_categorical_crossentropy",
-        metrics=["accuracy"],
-    )
-    model.fit(train, epochs=args.epochs, shuffle=False, verbose=2)
+    model = build_model(args.learning_rate)
+    model.fit(train, epochs=args.epochs, callbacks=checkpoints(), shuffle=False, verbose=2)
 
     _, accuracy = model.evaluate(test, verbose=0)
     print(f"Test accuracy: {accuracy:.4f}")
-    # TensorFlow Serving wants a SavedModel in a numbered folder.
-    model.export(str(Path(args.sm_model_dir) / "1"), verbose=False)
+    export(model, Path(args.sm_model_dir))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import sys
 from sagemaker.train.configs import Compute, InputData, SourceCode
 from sagemaker.train.model_trainer import Mode, ModelTrainer
 
-from tfsm.engine import checks
+from tfsm.docker import checks
 from tfsm.targets import sdk_private
 
 

@@ -7,6 +7,7 @@ from stand_ins.environments import REPOSITORY
 from stand_ins.launch import Launch
 from tfsm.commands import cli
 from tfsm.hook.protocol import timeouts
+from tfsm.scaffold import home
 
 LOCAL = "--script --image --instances --verbose --target --from-step --stop-on-nan --eager --dump"
 LOCAL += " --replay --sample --online --resume --yes"
@@ -33,10 +34,10 @@ def test_each_verb_has_the_flags_of_the_reference(verb, capsys):
     assert set(re.findall(r"\[(--[a-z-]+)", usage)) == set(FLAGS[verb].split())
 
 
-def test_the_version_needs_nothing_installed(project):
+def test_the_version_needs_nothing_installed(project, template):
     version = tomli.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["version"]
     run = Launch([project.python, "-IS", project / "tfsm", "--version"]).ends(0)
-    assert run.output == f"tfsm {version}\n"
+    assert run.output == f"tfsm {version} (commit {home.commit(template)})\n"
 
 
 def test_a_flag_is_checked_as_its_setting_is(project):

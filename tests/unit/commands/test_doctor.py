@@ -3,7 +3,7 @@ from datetime import date, timedelta
 import pytest
 
 from tfsm.commands import doctor
-from tfsm.engine import checks, images
+from tfsm.docker import checks, images
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from tfsm.engine import images
+from tfsm.docker import images
 from tfsm.project import settings, training_image
 
 
@@ -16,7 +16,7 @@ def test_slim_is_built_for_the_gpu_and_a_teams_docker_folder_is_left_alone(proje
     assert (project / "docker/Dockerfile").read_bytes() == training_image.SLIM.read_bytes()
     slim = training_image.built_name(project / "docker/Dockerfile", False)
     assert slim == training_image.built_name(training_image.SLIM, False)  # so projects share it
-    (project / "pyproject.toml").unlink()
+    project.edit("tfsm/delivered.json", '"mnist"', '""')  # as after `tfsm init`
     for gpu in (False, True):
         loaded = settings.load(project.folder, {"gpu": gpu, "image": "slim"})
         training_image.prepare(loaded, "amd64", project.folder)

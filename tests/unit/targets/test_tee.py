@@ -1,7 +1,7 @@
 import os
 import sys
 
-from stand_ins.environments import TEMPLATE
+from stand_ins.environments import SOURCE
 from stand_ins.launch import Launch
 
 # A stream as Python opens it on a Windows console. It says that it is a terminal whatever its
@@ -29,7 +29,7 @@ print("After")
 
 
 def test_it_prints_on_a_windows_console(tmp_path):
-    env = os.environ | {"PYTHONPATH": str(TEMPLATE), "PYTHONDONTWRITEBYTECODE": "1"}
+    env = os.environ | {"PYTHONPATH": str(SOURCE.parent)}
     run = Launch([sys.executable, "-c", ON_A_CONSOLE, tmp_path / "log"], env=env).ends(0)
     assert run.output.split() == ["é", "é", "é", "After"]
     assert (tmp_path / "log").read_text(encoding="utf-8").split() == ["é"] * 3

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import sys
 
 import pytest
@@ -24,8 +23,7 @@ def project(project):
 def test_it_comes_once_and_before_the_install(project):
     project.python = sys._base_executable
     project.env |= {"PIP_NO_INDEX": "1", "PYTHONNOUSERSITE": "1"}
-    project.edit("pyproject.toml", '"tomli', '"absent-package", "tomli')
-    subprocess.run([project.python, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    project.edit_tool("project/environments.py", '"tomli', '"absent-package", "tomli')
     output = project.tfsm("debug").ends(1, "Could not install").output
     assert output.count(NOTICE) == 1 and output.index(NOTICE) < output.index("Installing")
     assert f"no Debug Server listens on port {project.port}" in output

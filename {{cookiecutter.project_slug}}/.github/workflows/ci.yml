@@ -13,8 +13,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      # This also fills .venv, with the versions that tfsm/ has locked.
+      - run: python -m pip install --upgrade pip
+      - run: python -m pip install -e . --group dev -r training/requirements.txt
+      - run: ruff check .
+      - run: ruff format --check .
+      - run: pytest
+      # This needs some data in git. Let a small part of yours through in .gitignore.
       - run: python tfsm train --target process --check -- --epochs 1
-      - run: .venv/bin/python -m pytest
-      - run: .venv/bin/python -m pip install --constraint tfsm/project/locks/lint.txt ruff
-      - run: .venv/bin/ruff check .

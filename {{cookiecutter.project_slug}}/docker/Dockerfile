@@ -1,1 +1,0 @@
-{% include "tfsm/project/slim/Dockerfile" %}
