@@ -49,3 +49,14 @@ def test_fit_on_two_workers_names_the_setting_that_makes_it_work(docked, keras2)
         assert run.ends(0).output.count("TRAINED on Keras 2.") == 2
     else:
         assert "custom loop" in run.ends(1, "Set keras2 = true").output
+
+
+def test_a_containers_own_program_stops_and_finds_its_files(docked):
+    program = "import json\nvalues = json.load(open('/opt/ml/input/config/hyperparameters.json'))\n"
+    docked.write("training/train", f"#!/usr/bin/env python\n{program}pass  # here\n")
+    docked.set(script='"training/train"')
+    click = docked.click_debug(breakpoints=[("training/train", "# here")])
+    stop = click.next_stop()
+    assert (stop.file.name, stop.evaluate("int(values['epochs'])")) == ("train", "5")
+    stop.resume()
+    click.ends(0)

@@ -264,11 +264,12 @@ def test_the_editor_gets_the_images_sources(docked, generated, click, tmp_path):
     docked.env["TFSM_CACHE_DIR"] = str(tmp_path / "café")
     gone = docked.write(tmp_path / "café/sources/0123456789ab/keras/__init__.py", "")
     shutil.copytree(generated / ".venv", docked / ".venv", symlinks=True)
+    next(docked.folder.glob(".venv/lib/*/*/training.pth")).unlink()
     docked.use_script("")
     click().ends(0).close()
     assert not gone.exists()
 
-    look = "import sys, importlib.util as u; print(u.find_spec('keras'), ascii(sys.path[-2]))"
+    look = "import sys, importlib.util as u; print(u.find_spec('keras'), ascii(sys.path[-1]))"
     found = subprocess.check_output([docked / ".venv/bin/python", "-c", look], text=True)
     [copy] = tmp_path.glob("café/sources/[0-9a-f]*")
     assert found == f"None {str(copy)!a}\n"

@@ -38,7 +38,7 @@ SLIM = [
 ]
 DEVELOPMENT = """
     cookiecutter>=2.7.1 cruft debugpy hatchling hypothesis import-linter moto[server] mypy
-    playwright pytest pytest-timeout pytest-xdist ruff types-psutil types-PyYAML uv
+    playwright pytest pytest-timeout pytest-xdist ruff tomli-w types-psutil types-PyYAML uv
 """.split()  # noqa: SIM905
 
 

@@ -54,6 +54,14 @@ def test_it_takes_the_version_that_the_users_python_has(project, tmp_path, versi
     assert f"RESULT {project / '.tfsm/script-venv'}" in run.output and "Your Py" not in run.output
 
 
+def test_framework_version_chooses_it_and_keras_2(project):
+    if sys.version_info >= (3, 12):
+        pytest.skip("TensorFlow 2.13 has no build for this Python.")
+    project.set(framework_version='"2.13"', keras2="true")
+    project.use_script("import keras\nprint('RESULT', keras.__version__)")
+    assert "RESULT 2.13" in project.tfsm("train").ends(0, "Using TensorFlow 2.13.1").output
+
+
 def test_where_it_cannot_every_run_says_so(project):
     make_environment(project / ".tfsm/script-venv", base_python("3.12"))
     project.python = python_with("2.15")  # on 3.9, and there is no 2.15 for 3.12

@@ -80,7 +80,7 @@ def test_it_adds_its_files_changes_none_and_a_second_run_does_nothing(team, gene
         ),
         (
             {
-                "go.py": "import sagemaker\nE(entry_point='net.py', source_dir='code').fit()",
+                "go.py": "import sagemaker\nTensorFlow(entry_point='net.py', source_dir='code')",
                 "code/net.py": "print('SM_CHANNEL_TRAINING SM_CHANNEL_VAL_SET')",
                 "requirements.txt": "sagemaker",
                 "Data/train/a": "",
@@ -150,6 +150,8 @@ def test_a_refusal_comes_before_anything_is_written(tmp_path, command, files, fl
         ('\ufeff{\r\n // "configurations": [\r\n "configurations": [{"name": "Debug",},],\r\n}', 2),
         ('{"configurations": [/* none */], "url": "http://x"}', 1),
         ('{"version": "0.2.0"}', 1),
+        ('{"compounds": [{"configurations": ["A"]}], "configurations": [{"name": "Debug"}]}', 2),
+        ('{"compounds": [{"configurations": ["A"]}]}', 1),
         ("{}", 1),
         ("", 1),
     ],

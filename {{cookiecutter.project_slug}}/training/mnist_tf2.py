@@ -97,8 +97,8 @@ def main() -> None:
     keras.utils.set_random_seed(args.seed)
     train, test = load_data(Path(args.train), args.batch_size)
 
-    model = build_model(args.learning_rate)
-    model.fit(train, epochs=args.epochs, callbacks=checkpoints(), shuffle=False, verbose=2)
+    model, callbacks = build_model(args.learning_rate), checkpoints()
+    model.fit(train, epochs=args.epochs, callbacks=callbacks, shuffle=False, verbose=2)
 
     _, accuracy = model.evaluate(test, verbose=0)
     print(f"Test accuracy: {accuracy:.4f}")

@@ -11,7 +11,7 @@ from tfsm.docker import checks, images
 from tfsm.docker.checks import Check
 from tfsm.ide import debugger, mappings, run_configs
 from tfsm.link import ports
-from tfsm.project import job_secrets, requirements, script_packages, training_image
+from tfsm.project import job_secrets, obstacles, requirements, script_packages, training_image
 from tfsm.project import settings as settings_file
 from tfsm.project.schema import Settings
 
@@ -42,7 +42,7 @@ def _all(settings: Settings) -> Iterator[Check]:
     yield _guarded("Port", lambda: _port(settings))
     yield _guarded("Mappings", lambda: _mappings(settings))
     yield _guarded("Module", lambda: _module(settings.project))
-    yield _data(settings)
+    yield from _project(settings)
     if settings.secrets:
         yield _guarded("Secrets", lambda: _secrets(settings))
 
@@ -51,8 +51,7 @@ def _guarded(name: str, check: Callable[[], tuple[str, str]]) -> Check:
     try:
         return Check(name, *check())
     except TfsmError as error:
-        finding, _, fix = str(error).partition(". ")
-        return Check(name, f"{finding}.", fix or "Fix that.")
+        return _problem(name, str(error))
 
 
 def _image(settings: Settings, engine: Check) -> tuple[str, str]:
@@ -142,10 +141,14 @@ def _secrets(settings: Settings) -> tuple[str, str]:
     return f"your environment has {', '.join(settings.secrets)}", ""
 
 
-def _data(settings: Settings) -> Check:
-    for name, place in settings.channels.items():
-        if not place.startswith("s3://") and not any(Path(place).glob("*")):
-            fix = "Put the data there, or change [channels] in tfsm.toml."
-            return Check("Data", f"The channel {name} has no files in {place}.", fix)
-    described = ", ".join(f"{name} is {place}" for name, place in settings.channels.items())
-    return Check("Data", described or "no channels")
+def _project(settings: Settings) -> Iterator[Check]:
+    found = obstacles.of_any_kind(settings)
+    if not found["Data"]:
+        described = ", ".join(f"{name} is {place}" for name, place in settings.channels.items())
+        yield Check("Data", described or "no channels")
+    yield from (_problem(kind, text) for kind, texts in found.items() for text in texts)
+
+
+def _problem(name: str, text: str) -> Check:
+    finding, _, fix = text.partition(". ")
+    return Check(name, f"{finding}.", fix or "Fix that.")

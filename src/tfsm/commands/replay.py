@@ -157,7 +157,8 @@ def _script(found: Record, settings: Settings) -> Path:
     name = found.manifest["script"]
     parts, script = PurePosixPath(name).parts, settings.source / name
     is_plain = not re.search(r"[\\:\0]|^/", name) and not any(p.startswith(".") for p in parts)
-    if not (is_plain and name.endswith(".py") and "site-packages" not in parts):
+    is_program = name.endswith(".py") or script == settings.script
+    if not (is_plain and is_program and "site-packages" not in parts):
         raise UsageError(
             f"{found.file} names a script outside the project, {name!r}. It is not run."
         )

@@ -26,6 +26,7 @@ def add_to(
     init.add_argument(
         "--data", action="append", metavar="[NAME=]PATH", help='a channel; "" for none'
     )
+    init.add_argument("--launcher", type=number, metavar="NUMBER", help="one of several")
     init.add_argument("--port", type=number, help="of PyCharm's Debug Server")
     update.add_argument("--yes", action="store_true", help="replace changed files, keeping a copy")
     update.add_argument("--from", metavar="PLACE", help="the template's git URL, folder or wheel")

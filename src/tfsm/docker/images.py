@@ -60,7 +60,7 @@ def build(
         command = (
             *("docker", "build", "--network=host", "--force-rm", "--tag", name),
             *(f"--build-arg={argument}" for argument in values),
-            *("--file", str(steps), str(dockerfile.parent)),
+            *("--file", str(steps), str(context_of(dockerfile))),
         )
         built, log = client.with_progress(*command, env=os.environ | values)
         if not built and REFUSED.search(log) and (registries := _private_registries(dockerfile)):
@@ -77,6 +77,21 @@ def build(
     (project / BUILT_LIST).mkdir(parents=True, exist_ok=True)
     (project / BUILT_LIST / name.replace(":", "@")).touch()
     return image
+
+
+def copied_by(dockerfile: Path) -> list[str]:
+    """Patterns, from the build's context."""
+    text = read_text(dockerfile).replace("\\\n", " ")
+    copies = re.findall(r"(?im)^\s*(?:COPY|ADD)\s+(?!.*--from=)(.*)", text)
+    words = [word for line in copies for word in re.findall(r'[^\s",\[\]]+', line)[:-1]]
+    return [os.path.normpath(w.lstrip("/") or ".") for w in words if not re.match("--|.*://", w)]
+
+
+def context_of(dockerfile: Path) -> Path:
+    """Its own folder, unless only the one above has what it copies, as for `docker build -f`."""
+    patterns = [pattern for pattern in copied_by(dockerfile) if pattern != "."]
+    folders = (f for f in dockerfile.parents[:2] if all(any(f.glob(p)) for p in patterns))
+    return next(folders, dockerfile.parent)
 
 
 def _private_registries(dockerfile: Path) -> dict[str, str]:

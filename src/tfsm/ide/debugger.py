@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tfsm.common import cache, not_pydevd, pip_config
+from tfsm.common import cache, not_pydevd, package_index
 from tfsm.common.errors import TfsmError
 from tfsm.hook.protocol import diagnostics, timeouts
 from tfsm.hook.protocol.console import say
@@ -110,18 +110,9 @@ def _fill_with_debugpy(target: Path) -> None:
     raise TfsmError(f"Your package index has no debugpy {DEBUGPY}. Ask for it to be added.")
 
 
-def _index() -> Any:
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT, PyPISimple
-
-    pip = pip_config.read()
-    index = PyPISimple(pip.get("index-url", PYPI_SIMPLE_ENDPOINT))
-    index.s.verify = pip.get("cert", True)
-    return index
-
-
 def _published(project: str) -> list[Any]:
     try:
-        with _index() as index:
+        with package_index.client() as index:
             files = index.get_project_page(project, timeout=DOWNLOAD_SECONDS).packages
     except Exception as error:  # the client's errors share no base class
         raise _unreachable(project, error) from None
@@ -132,7 +123,7 @@ def _download(file: Any, target: Path) -> None:
     from tfsm.common import archives
 
     target.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target) as scratch, _index() as index:
+    with tempfile.TemporaryDirectory(dir=target) as scratch, package_index.client() as index:
         archive = Path(scratch, "archive")
         try:
             index.download_package(

@@ -24,6 +24,6 @@ def setting(name: str, project: Path, flags: Mapping[str, Any]) -> str:
     file = project / "tfsm.toml"
     text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
     above_tables = re.split(r"(?m)^\s*\[\w", text)[0]
-    written = re.search(rf"""(?m)^\s*{name}\s*=\s*["'](\w*)""", above_tables)
+    written = re.search(rf"""(?m)^\s*{name}\s*=\s*["']([\w.]*)""", above_tables)
     given = flags.get(name) or os.environ.get(f"TFSM_{name.upper()}")
     return str(given or (written[1] if written else "")).lower()

@@ -7,6 +7,14 @@ from pathlib import Path
 
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.job import SRC
+from tfsm.project.schema import Settings
+
+
+def is_script(file: Path) -> bool:
+    """A container's own program, `train`, has no suffix."""
+    return os.path.isfile(file) and (
+        file.suffix == ".py" or not file.suffix and bool(parse(file).body)
+    )
 
 
 def file_of(module: str, source: Path, libraries: Sequence[Path]) -> Path | None:
@@ -42,6 +50,31 @@ def parse(file: Path) -> ast.Module:
     with swallowed("parse a script", OSError, SyntaxError, ValueError, RecursionError):
         return ast.parse(file.read_bytes())
     return ast.Module([], [])
+
+
+def imported(node: ast.AST) -> list[str]:
+    """A relative import starts with its dots."""
+    if isinstance(node, ast.Import):
+        return [each.name for each in node.names]
+    if isinstance(node, ast.ImportFrom):
+        start = "." * node.level + (f"{node.module}." if node.module else "")
+        return [start + each.name for each in node.names]
+    return []
+
+
+def modules(settings: Settings) -> Iterator[tuple[Path, ast.Module]]:
+    """The script, and all of the user's that it imports. Another script's needs do not count."""
+    roots = [settings.script.parent, settings.source, settings.source / SRC]
+    roots += [folder for library in settings.libraries for folder in (library, library.parent)]
+    files = [settings.script]
+    for file in files:  # which grows
+        yield file, (tree := parse(file))
+        for name in (name for node in ast.walk(tree) for name in imported(node)):
+            dots, parts = len(name) - len(name.lstrip(".")), name.lstrip(".").split(".")
+            for root in list(file.parents)[dots - 1 : dots] if dots else roots:
+                for path in (root.joinpath(*parts[: n + 1]) for n in range(len(parts))):
+                    spellings = (Path(f"{path}.py"), path / "__init__.py")
+                    files += [f for f in spellings if os.path.isfile(f) and f not in files]
 
 
 def _untried(node: ast.AST) -> Iterator[ast.AST]:

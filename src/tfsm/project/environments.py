@@ -17,6 +17,7 @@ from pathlib import Path
 from tfsm.common import STATE, not_pydevd
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.protocol import tensorflows
+from tfsm.project import early, versions
 
 PYTHONS = [(3, 10), (3, 11), (3, 12), (3, 13)]
 # What will do in a Python of the user's. The tool installs the versions in locks/, which are made
@@ -48,6 +49,7 @@ class Environment:
     project: Path
     name: str  # its folder, from the project
     packages: list[str]
+    newest_python: int = PYTHONS[-1][1]  # if there is a choice
 
     @property
     def folder(self) -> Path:
@@ -86,8 +88,12 @@ class Environment:
 
     def create(self) -> None:
         """Empty. This Python may be one that TensorFlow does not support."""
-        others = (shutil.which(f"python3.{minor}") for _, minor in reversed(PYTHONS))
-        pythons = [sys.executable] if sys.version_info[:2] in PYTHONS else filter(None, others)
+        minors = sorted((m for _, m in PYTHONS), key=lambda m: (m > self.newest_python, -m))
+        pythons = list(filter(None, (shutil.which(f"python3.{minor}") for minor in minors)))
+        if sys.version_info[:2] in PYTHONS:
+            older = (shutil.which(f"python3.{m}") for m in minors if m <= self.newest_python)
+            is_too_new = sys.version_info[1] > self.newest_python
+            pythons = [*filter(None, older if is_too_new else ()), sys.executable]
         # Clearing drops what is left of an environment whose Python is gone.
         options = ["--without-pip", *["--clear"] * (self.folder / "pyvenv.cfg").exists()]
         error = None
@@ -110,7 +116,9 @@ class Environment:
 def of(project: Path, for_script: bool = False) -> Environment:
     """A team's .venv is theirs, and neither their pins nor their TensorFlow may meet the SDK."""
     if for_script:
-        return Environment(project, f"{STATE}/script-venv", ALWAYS)
+        named = versions.minor(early.setting("framework_version", project, {}))
+        version = versions.VERSIONS[named if named in versions.VERSIONS else versions.DEFAULT]
+        return Environment(project, f"{STATE}/script-venv", ALWAYS, version.newest_python)
     return Environment(project, f"{STATE}/venv", ALWAYS + SDK)
 
 

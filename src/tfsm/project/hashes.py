@@ -1,6 +1,7 @@
 """The hashes of the user's code and configuration, by which a replay names what has changed."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from tfsm.hook.protocol.diagnostics import swallowed
@@ -13,11 +14,11 @@ LARGEST_FILE = 2**20  # bytes
 
 def of_sources(settings: Settings) -> dict[str, str]:
     """By each file's path from the project."""
-    found = {}
+    found, endings = {}, (*SUFFIXES, os.sep + settings.script.name)  # that may have no suffix
     folders = settings.source, *settings.libraries
     for folder, home in zip(folders, settings.code_folders, strict=True):
         names = tree.code_files(folder, settings)
-        for file in map(Path, (name for name in names if name.endswith(SUFFIXES))):
+        for file in map(Path, (name for name in names if name.endswith(endings))):
             with swallowed("hash a source file", OSError):
                 is_private = file.name == "tfsm.toml" or credential_files.has_such_a_name(file)
                 if file.stat().st_size <= LARGEST_FILE and not is_private:

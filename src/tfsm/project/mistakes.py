@@ -28,7 +28,7 @@ SDK_NAMES = {
 OTHER_HINTS = {
     "port|debug_port": "Remove it: the port is set in the Debug Server dialog.",
     "(train_)?max_run|max_runtime_in_seconds": "Write 'max_hours', in hours and not in seconds.",
-    "framework_version|py_version": "The versions come with 'image'.",
+    "py_version": "Python's version comes with 'framework_version' or 'image'.",
     "output_path|code_location": "A cloud job's files go to 'bucket'.",
     "distribution|distributed": "With 'instances' above 1, each host gets TF_CONFIG.",
     "base_job_name": "Write 'job_prefix'.",

@@ -26,7 +26,7 @@ def has_dependencies(file: Path) -> bool:
 
 
 def dependencies(file: Path, extras: Sequence[str] = ()) -> list[str]:
-    # Here, since `init` and `update` run without the packages that these need.
+    # Here, since a project's tests read the settings without the packages that these need.
     from tfsm.project import poetry_packages, uv_sources
 
     try:

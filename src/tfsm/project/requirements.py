@@ -15,15 +15,19 @@ ITSELF = re.compile(r"(?:(?:-e|--editable)[\s=]*)?(?:file:)?(\.[./]*)(?:\[(.*)\]
 
 
 def of(settings: Settings) -> list[str]:
+    return of_file(settings.requirements, settings.project)
+
+
+def of_file(file: Path, project: Path) -> list[str]:
     """The project itself is never installed, as its code is at hand: only what it depends on."""
-    file, lines = settings.requirements, []
+    lines = []
     if file.suffix == ".toml":
         return pyproject.dependencies(file)
     for line in read(file):
         named = ITSELF.fullmatch(line)
-        if not (named and (file.parent / named[1]).resolve() == settings.project.resolve()):
+        if not (named and (file.parent / named[1]).resolve() == project.resolve()):
             lines.append(line)
-        elif (described := settings.project / pyproject.FILE).is_file():
+        elif (described := project / pyproject.FILE).is_file():
             lines += pyproject.dependencies(described, re.findall(r"[\w.-]+", named[2] or ""))
         else:
             say_once(f"{file.name}: `{line}` is left out. List what setup.py requires there too.")

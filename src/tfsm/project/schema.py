@@ -15,6 +15,7 @@ from typing import Any
 from tfsm.hook.protocol import findings
 from tfsm.hook.protocol.options import JOB_VERBS, LOCAL_VERBS
 from tfsm.project import hyperparameters
+from tfsm.project.versions import DEFAULT, OLDEST, VERSIONS
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,14 @@ class Settings:
         'Give the arguments and variables of SDK 2\'s estimator: "yes", "no", or "auto" if the '
         "script uses them.",
         _one_of("auto", "yes", "no"),
+    )
+    framework_version: str = _setting(
+        "",
+        f"The TensorFlow of the image and of the process target. Empty takes {DEFAULT}.",
+        Rule(
+            rf"(({'|'.join(map(re.escape, VERSIONS))})(\.\d+)?)?",
+            f'a version from "{OLDEST}" to "{DEFAULT}"',
+        ),
     )
     keras2: bool = _setting(False, "Run a script that was written for Keras 2, on tf-keras.")
 

@@ -17,30 +17,47 @@ from tfsm.common import not_pydevd
 from tfsm.common.errors import TfsmError
 from tfsm.hook.protocol import diagnostics, keras2, tensorflows
 from tfsm.hook.protocol.console import say
-from tfsm.project import bootstrap, environments, packages, requirements
+from tfsm.project import bootstrap, environments, packages, pins, requirements, versions
 from tfsm.project.environments import Environment
 from tfsm.project.schema import Settings
 
 CHECKED = "tfsm-checked"  # in an environment: the state in which nothing was left to do
 
 
-def ensure(project: Path, file: Path, lines: list[str], needs_keras2: bool = False) -> None:
-    """`lines` are those of `file`."""
+def ensure(
+    project: Path, file: Path, lines: list[str], needs_keras2: bool = False, version: str = ""
+) -> None:
+    """`lines` are those of `file`, and beat `version`, which is the setting."""
+    version = "" if _tensorflows(lines) else version
     environment = environments.of(project, for_script=True)
-    if not environment.is_current and _serves(lines, needs_keras2):
+    if not environment.is_current and _serves(lines, needs_keras2, version):
         return
     bootstrap.move_into(environment)
     bootstrap.ensure_dependencies(project, for_script=True)  # it may be empty
     theirs = environments.users_tensorflow(project)
+    if version and versions.minor(_version(theirs)) != version:
+        theirs = f"tensorflow=={versions.VERSIONS[version].release}"
     asked, checked = [*lines, theirs, str(needs_keras2)], environment.folder / CHECKED
     if not (checked.exists() and checked.read_text(encoding="ascii") == _state(environment, asked)):
-        if _ensure_tensorflow(environment, lines, theirs) or not all(map(packages.is_met, lines)):
-            _install_requirements(environment, file, lines)
+        try:
+            if _ensure_tensorflow(environment, lines, theirs) or not all(
+                map(packages.is_met, lines)
+            ):
+                _install_requirements(environment, file, lines)
+        except TfsmError as error:
+            raise pins.explained(error, lines, file, sys.version_info[1]) from None
         if needs_keras2 and (wanted := keras2.requirement()):
             bootstrap.announce("tf-keras", environment)
             packages.install("tf-keras", [wanted], "--no-deps")
         checked.write_text(_state(environment, asked), encoding="ascii")
-    if theirs and (used := _version(tensorflows.installed())) != _version(theirs):
+    used = _version(tensorflows.installed())
+    if version and versions.minor(used) != version:
+        say(
+            f"framework_version is {version}, but this run uses TensorFlow {used}, as that could "
+            f"not be installed on Python 3.{sys.version_info[1]}. Use a container, or install "
+            f"Python 3.{environment.newest_python} and delete {environment.name}."
+        )
+    elif theirs and used != _version(theirs):
         say(
             f"Your Python has TensorFlow {_version(theirs)}, but this run uses {used} in "
             f"{environment.name}. To choose, name a version in {file.name}."
@@ -52,13 +69,15 @@ def python_for(settings: Settings) -> Path | None:
     environment, lines = environments.of(settings.project, True), requirements.of(settings)
     if environment.is_current:  # there a path or an option may have been installed
         lines = [line for line in lines if line[0].isalnum() and "/" not in line]
-    if _serves(lines, settings.keras2):
+    if _serves(lines, settings.keras2, "" if _tensorflows(lines) else settings.framework_version):
         return Path(sys.executable)
     is_filled = not environment.is_current and (environment.folder / CHECKED).exists()
     return environment.python if is_filled else None
 
 
-def _serves(lines: Sequence[str], needs_keras2: bool) -> bool:
+def _serves(lines: Sequence[str], needs_keras2: bool, version: str) -> bool:
+    if version not in ("", versions.minor(_version(tensorflows.installed()))):
+        return False
     has_keras = not (needs_keras2 and keras2.requirement())
     return tensorflows.is_present() and has_keras and all(map(packages.is_met, lines))
 
@@ -106,11 +125,11 @@ def _ensure_tensorflow(environment: Environment, lines: list[str], theirs: str) 
 
 
 def _install_tensorflow(wanted: list[str], is_named: bool = False) -> None:
-    pins = packages.pins("tool", "process")
-    [locked] = _tensorflows(pins)
+    lock = packages.pins("tool", "process")
+    [locked] = _tensorflows(lock)
     if not all(_allows(line, _version(locked)) for line in _tensorflows(wanted)):
-        pins = packages.pins("tool")
-    packages.install_pins("TensorFlow", [pin for pin in pins if pin != locked])
+        lock = packages.pins("tool")
+    packages.install_pins("TensorFlow", [pin for pin in lock if pin != locked])
     if not is_named:
         packages.install("TensorFlow", wanted + environments.ALWAYS)
 

@@ -13,7 +13,7 @@ from tfsm.common.errors import UsageError
 from tfsm.common.text import read_text
 from tfsm.hook.protocol.console import say_once
 from tfsm.hook.protocol.job import channel_for_sdk
-from tfsm.project import entry, hyperparameters, job_secrets, mistakes, requirements
+from tfsm.project import entry, hyperparameters, job_secrets, mistakes, requirements, versions
 from tfsm.project.schema import DECLARED, DEFAULTS, Settings
 
 FILE = "tfsm.toml"
@@ -53,7 +53,8 @@ def load(
             value, origins[name] = _from_text(name, os.environ[variable]), variable
         else:
             value, origins[name] = in_file.get(name, default), f"{FILE}: {name}"
-        values[name] = _checked(name, value, origins[name])
+        values[name] = checked(name, value, origins[name])
+    values["framework_version"] = versions.minor(values["framework_version"])
     job_secrets.check_table(values["secrets"], values["environment"])
     pairs, words = hyperparameters.split(extra_arguments)
     values["hyperparameters"] |= pairs
@@ -97,7 +98,7 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def _from_text(name: str, text: str) -> object:
-    """Text that does not parse is left for `_checked` to refuse."""
+    """Text that does not parse is left for `checked` to refuse."""
     kind = type(DEFAULTS[name])
     if kind is bool:
         return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
@@ -117,7 +118,7 @@ def _is_of_kind(value: object, kind: type) -> bool:
     return isinstance(value, (int, float) if kind is float else kind)
 
 
-def _checked(name: str, value: Any, origin: str) -> Any:
+def checked(name: str, value: Any, origin: str) -> Any:
     setting = DECLARED[name]
     kind = type(setting.default)
     if not _is_of_kind(value, kind):
@@ -204,7 +205,7 @@ def _entry(
         script = Path(os.path.abspath(text))
     if not text.endswith(".py") and (found := entry.file_of(text, source, libraries)):
         script, module = found, text + ".__main__" * (found.stem != text.rpartition(".")[2])
-    if script.suffix != ".py" or not os.path.isfile(script):
+    if not entry.is_script(script):
         raise UsageError(f"{origin}: there is no Python file or module {text!r}. Fix the name.")
     if not is_inside(script, source):
         raise UsageError(

@@ -6,21 +6,26 @@ import re
 import shutil
 from pathlib import Path
 
-from tfsm.common import pip_config
+from tfsm.common import STATE, pip_config
 from tfsm.common.errors import TfsmError, UsageError
 from tfsm.common.text import read_text
 from tfsm.docker import images
 from tfsm.docker.images import Image
 from tfsm.hook.protocol import keras2
 from tfsm.hook.protocol.console import say
-from tfsm.project import delivered, package_files, requirements
+from tfsm.project import delivered, package_files, pins, requirements, versions
 from tfsm.project.schema import Settings
 
 AWS_GALLERY = "public.ecr.aws/deep-learning-containers"
+# The versions that anyone can pull, for the CPU and for the GPU.
 AWS_TAGS = {
-    False: "2.21.0-cpu-py312-amzn2023-sagemaker",
-    True: "2.21.0-gpu-py312-cu129-amzn2023-sagemaker",
+    "2.19": (
+        "2.19.0-cpu-py312-ubuntu22.04-sagemaker",
+        "2.19.0-gpu-py312-cu125-ubuntu22.04-sagemaker",
+    ),
+    "2.21": ("2.21.0-cpu-py312-amzn2023-sagemaker", "2.21.0-gpu-py312-cu129-amzn2023-sagemaker"),
 }
+OF_VERSION = Path(__file__).with_name("of_version.Dockerfile")
 SLIM = Path(__file__).with_name("slim") / "Dockerfile"
 SKIPPED_FOLDERS = {".git", ".idea", ".tfsm", ".venv", "__pycache__", "checkpoints", "output"}
 SMALL_FILE = 2**20  # bytes
@@ -28,9 +33,11 @@ SMALL_FILE = 2**20  # bytes
 
 def choose(settings: Settings, architecture: str) -> str | Path:
     """Give a reference, or the Dockerfile to build."""
-    image = settings.image
-    if image == "sagemaker" and architecture == "amd64":
-        return f"{AWS_GALLERY}/tensorflow-training:{AWS_TAGS[settings.gpu]}"
+    image, version = settings.image, settings.framework_version or versions.DEFAULT
+    if image == "sagemaker" and architecture == "amd64" and version in AWS_TAGS:
+        return f"{AWS_GALLERY}/tensorflow-training:{AWS_TAGS[version][settings.gpu]}"
+    if image in ("sagemaker", "slim") and version != versions.DEFAULT:
+        return _dockerfile_of(version, settings.project)
     if image in ("sagemaker", "slim"):
         if not delivered.sample(settings.project):  # a docker/ there is the team's own
             return SLIM
@@ -42,10 +49,18 @@ def choose(settings: Settings, architecture: str) -> str | Path:
     return settings.project / image
 
 
+def _dockerfile_of(version: str, project: Path) -> Path:
+    file, details = project / STATE / f"tensorflow-{version}/Dockerfile", versions.VERSIONS[version]
+    text = read_text(OF_VERSION).replace("@RELEASE@", details.release)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text.replace("@PYTHON@", str(details.image_python)).encode())
+    return file
+
+
 def prepare(settings: Settings, architecture: str, scratch: Path) -> Image:
     choice = choose(settings, architecture)
     if isinstance(choice, Path):
-        if settings.image == "sagemaker":
+        if settings.image == "sagemaker" and architecture != "amd64":
             say(f"AWS's image is x86-64 only, so the slim image is used on {architecture}.")
         name, arguments = built_name(choice, settings.gpu), _arguments(choice, settings.gpu)
         if settings.gpu and not arguments and "tensorflow-cpu" in read_text(choice):
@@ -60,14 +75,10 @@ def prepare(settings: Settings, architecture: str, scratch: Path) -> Image:
 
 def built_name(dockerfile: Path, gpu: bool) -> str:
     """The name changes with the Dockerfile and with the files that it copies."""
-    text = read_text(dockerfile)
-    copies = re.findall(r"(?im)^\s*(?:COPY|ADD)\s+(.*)", text.replace("\\\n", " "))
-    words = [word for line in copies for word in re.findall(r'[^\s",\[\]]+', line)[:-1]]
-    patterns = [os.path.normpath(word.lstrip("/") or ".") for word in words]
-    context = dockerfile.parent
+    text, context = read_text(dockerfile), images.context_of(dockerfile)
     copied = [
         path
-        for pattern in patterns
+        for pattern in images.copied_by(dockerfile)
         for path in ([context] if pattern == "." else sorted(context.glob(pattern)))
     ]
     return "tfsm-image:" + _digest(text + "".join(_arguments(dockerfile, gpu)), copied)
@@ -119,6 +130,9 @@ def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
             settings.project, name, context / "Dockerfile", f"{file} failed to install", {}, logins
         )
     except TfsmError as error:
+        if settings.image in ("sagemaker", "slim"):  # or else its Python is not known
+            python = versions.VERSIONS[settings.framework_version or versions.DEFAULT].image_python
+            raise pins.explained(error, lines, file, python) from None
         raise TfsmError(images.defect(base) or error) from None
 
 

@@ -1,11 +1,14 @@
 """What `tfsm init` adds to a team's repository."""
 
 import html
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import tomli
+import tomli_w
 
 from tfsm.common import STATE
 from tfsm.common.errors import UsageError
@@ -19,15 +22,11 @@ IGNORED = [f"/{STATE}/", "!/tfsm/**", "/tfsm/**/__pycache__/", "/output/[0-9]*/"
 
 
 def files(
-    project: Path,
-    commit: str,
-    generated: dict[str, bytes],
-    values: dict[str, str],
-    channels: dict[str, str],
+    project: Path, commit: str, generated: dict[str, bytes], values: dict[str, Any]
 ) -> dict[str, bytes]:
     """tfsm.toml comes last: with it, the project counts as set up."""
-    text = _settings_text(generated[settings.FILE].decode(), values, channels)
-    source = settings.load(project, text=text).source
+    text = _settings_text(generated[settings.FILE].decode(), values)
+    source = settings.load(project, text=text, require_data=False).source
     found = completion.completed(generated, commit, sample="")
     local_root = html.escape(mappings.collapse(source, project)).encode()
     for name in delivered.MAPPED:
@@ -48,21 +47,16 @@ def files(
     }
 
 
-def _settings_text(text: str, values: dict[str, str], channels: dict[str, str]) -> str:
-    def quoted(value: str) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
-    def replaced(pattern: str, new: str) -> str:
-        return re.sub(pattern, lambda _: new, text, count=1, flags=re.MULTILINE)
-
-    for name, value in values.items():
-        text = replaced(f"^{name} = .*", f"{name} = {quoted(value)}")
-    rows = "".join(
-        f"{name if re.fullmatch('[A-Za-z0-9_-]+', name) else quoted(name)} = {quoted(place)}\n"
-        for name, place in channels.items()
-    )
-    text = replaced(r"^\[channels\]\n(.+\n)*", f"[channels]\n{rows}")
-    return replaced(r"^\[hyperparameters\]\n(.+\n)*", "[hyperparameters]\n")
+def _settings_text(text: str, values: dict[str, Any]) -> str:
+    """The template's, with its comments. A team's default tags stay."""
+    tags = tomli.loads(text)["tags"] | values.get("tags", {})
+    whole: dict[str, Any] = {"hyperparameters": {}, **values, "tags": tags}
+    for name, value in whole.items():
+        is_table = isinstance(value, dict)
+        old = re.search(rf"(?m)^\[{name}\]\n(.+\n)*" if is_table else f"(?m)^{name} = .*\n", text)
+        start, end = old.span() if old else (len(text), len(text))
+        text = text[:start] + tomli_w.dumps({name: value}) + text[end:]
+    return text
 
 
 def _taken(project: Path, ours: dict[str, bytes]) -> Iterator[str]:

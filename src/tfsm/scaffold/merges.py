@@ -42,8 +42,9 @@ def launch(project: Path, ours: bytes) -> bytes:
         for each in added:
             each["name"] += " (tfsm)" * (each["name"] in taken)
         rows = ",\n".join(textwrap.indent(json.dumps(each, indent=2), "    ") for each in added)
-        if found := re.search(r'"configurations"\s*:\s*\[', plain):
-            return found.end(), found.end(), f"\n{rows}" + "," * bool(taken)
+        if "configurations" in table:
+            start = _start_of("configurations", plain) + 1
+            return start, start, f"\n{rows}" + "," * bool(taken)
         start = plain.index("{") + 1
         return start, start, f'\n  "configurations": [\n{rows}\n  ]' + "," * bool(table)
 
@@ -70,6 +71,16 @@ def _spliced(file: Path, edit: Callable[[str], tuple[int, int, str]]) -> bytes:
     start, end, added = edit(text)
     added = added.replace("\n", "\r\n" if "\r\n" in text else "\n")
     return (whole.removesuffix(text) + text[:start] + added + text[end:]).encode()
+
+
+def _start_of(name: str, text: str) -> int:
+    """Of that value in a JSON object. A compound has a key of the same name further in."""
+    decoder, end, key, start = json.JSONDecoder(), 0, None, 0
+    while key != name:
+        key, end = decoder.raw_decode(text, text.index('"', end))
+        start = len(text) - len(text[text.index(":", end) + 1 :].lstrip())
+        end = decoder.raw_decode(text, start)[1]
+    return start
 
 
 def _blanked(text: str, pattern: str) -> str:

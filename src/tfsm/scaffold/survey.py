@@ -3,24 +3,29 @@
 import ast
 import functools
 import itertools
-import os
 import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfsm.hook.protocol.diagnostics import swallowed
-from tfsm.hook.protocol.job import SRC
+from tfsm.hook.protocol.job import DATA, SRC
 from tfsm.project import entry, pyproject, requirements, tree
+from tfsm.scaffold import launchers, own_container
+from tfsm.scaffold.takeover import Takeover
 
-LARGEST_FILE = 2**21  # bytes
-# In a launcher for the SageMaker SDK. A notebook escapes the quotes.
-ARGUMENT = r"""\b{}\s*=\s*\\?["']([^"'\\\n]+)"""
-ENTRY, SOURCE_DIR = ARGUMENT.format("entry_(?:point|script)"), ARGUMENT.format("source_dir")
+LARGEST_FILE = 2**24  # bytes. A notebook holds its pictures
+TRAINS = r"\.fit(_generator)?\(|GradientTape|train_on_batch|\.minimize\(|train_and_evaluate"
+IMPORTS = r"(?m)^\s*(import|from) (tensorflow|keras|tf_keras)"
+STARTS_JOBS = r"(?m)^\s*(import|from) sagemaker\b"
+PURPOSES = {
+    "serves a model": r"\.deploy\(|\.transformer\(|def (input_|output_)?handler?\(|/invocations",
+    "processes data": r"Processor\(|/opt/ml/processing",
+}
 POINTS_FOR_TEXT = {
     r"SM_(MODEL_DIR|CHANNEL_|OUTPUT_|HPS|HOSTS|TRAINING_ENV)|/opt/ml/(input|model)": 4,
-    r"\.fit(_generator)?\(|GradientTape|train_on_batch|\.minimize\(|train_and_evaluate": 4,
-    r"(?m)^\s*(import|from) (tensorflow|keras|tf_keras)": 2,
+    TRAINS: 4,
+    IMPORTS: 2,
     r"(?m)^\s*(import|from) (argparse|absl|click|fire|hydra|typer)": 1,
 }
 POINTS_FOR_PATH = {
@@ -30,6 +35,7 @@ POINTS_FOR_PATH = {
     r"(?i)(^|/)(docs?|examples?|notebooks?|old|legacy|archive|build|third_party|vendor)/": -4,
 }
 NO_ENTRY = re.compile(r"(^|/)(tests?/|test_|(conftest|setup|__init__)\.py$)|_test\.py$|^tfsm/")
+WORTH_READING = re.compile(r"(\.py|\.ipynb|[/\\]train|[/\\]Dockerfile[\w.-]*)$")
 DATA_FOLDERS = ("data", "dataset", "datasets", "input")
 SAME_CHANNEL = [("train", "training"), ("validation", "valid", "val"), ("test", "testing")]
 
@@ -37,12 +43,12 @@ SAME_CHANNEL = [("train", "training"), ("validation", "valid", "val"), ("test", 
 @dataclass(frozen=True)
 class Repository:
     root: Path
-    texts: dict[Path, str]  # of its Python files and notebooks
+    texts: dict[Path, str]  # of its Python files, notebooks, Dockerfiles and programs called train
 
     @classmethod
     def read(cls, root: Path) -> "Repository":
         texts = {}
-        names = (name for name in tree.files(root, set()) if name.endswith((".py", ".ipynb")))
+        names = filter(WORTH_READING.search, tree.files(root, set()))
         for file in map(Path, itertools.islice(names, tree.MOST_NAMES)):
             with swallowed("read a source file", OSError):
                 if file.is_file() and file.stat().st_size <= LARGEST_FILE:
@@ -51,23 +57,22 @@ class Repository:
 
     def scripts(self) -> list[Path]:
         """The likeliest first."""
-        ranked = []
+        ranked, launching = [], {each.launcher.file for each in self.launchers}
         for file, text in self.texts.items():
             name = file.relative_to(self.root).as_posix()
-            is_launcher = re.search(ENTRY, text) and "sagemaker" in text
+            is_launcher = (
+                file in launching or re.search(STARTS_JOBS, text) and not re.search(IMPORTS, text)
+            )
             if file.suffix != ".py" or NO_ENTRY.search(name) or is_launcher:
                 continue
             points = sum(n for pattern, n in POINTS_FOR_TEXT.items() if re.search(pattern, text))
             points += sum(n for pattern, n in POINTS_FOR_PATH.items() if re.search(pattern, name))
-            points += 6 * (file in self._launched)
             if points > 1 and _does_something(file):
                 ranked.append((-points, len(file.parts), file))
         return [file for *_, file in sorted(ranked)]
 
     def source(self, script: Path) -> Path:
         """The whole repository, unless the script's folder is known to stand alone."""
-        if source := self._launched.get(script):
-            return source
         folder = script.parent
         ours = [*self.root.iterdir(), *self.root.glob(f"{SRC}/*")]
         inner = (file for file in self.texts if file.is_relative_to(folder))
@@ -86,9 +91,9 @@ class Repository:
         name = entry.name_of(script, source).removesuffix(".__main__")
         return name if entry.file_of(name, source, []) == script else ""
 
-    def requirements(self, script: Path, source: Path) -> Path | None:
+    def requirements(self, script: Path, source: Path, launched: Path | None) -> Path | None:
         folders = [source, *(f for f in script.parents if f.is_relative_to(self.root))]
-        if self._launched.get(script) == source:  # those above are the launcher's
+        if script == launched:  # those above are the launcher's
             folders = [source]
         for name in (requirements.FILE, pyproject.FILE):
             for file in (folder / name for folder in folders):
@@ -98,10 +103,11 @@ class Repository:
                     return file
         return None
 
-    def channels(self, script: Path) -> dict[str, Path | None]:
+    def channels(self, script: Path, names: list[str]) -> dict[str, Path | None]:
         """None for one that the script reads, and that has no folder."""
         pattern = r"SM_CHANNEL_([A-Z0-9_]*[A-Z0-9])\b(?!_)"
-        names = re.findall(pattern, self.texts.get(script, ""))
+        own_text = self.texts.get(script, "")
+        names = names or re.findall(pattern, own_text) or re.findall(rf"{DATA}/([\w-]+)", own_text)
         if not names:
             beside = (text for file, text in self.texts.items() if file.suffix == ".py")
             names = re.findall(pattern, "\n".join(beside))
@@ -115,19 +121,48 @@ class Repository:
         return own if any(own.values()) else dict.fromkeys(own, data)
 
     @functools.cached_property
-    def _launched(self) -> dict[Path, Path | None]:
-        """Each script that an estimator names, with its source_dir."""
-        found = {}
-        for file, text in self.texts.items():
-            for name in re.findall(ENTRY, text):
-                given = re.findall(SOURCE_DIR, text)
-                for start, folder in itertools.product((file.parent, self.root), [*given, ""]):
-                    source = Path(os.path.normpath(start / folder))
-                    script = Path(os.path.normpath(source / name))
-                    if script in self.texts and source.is_relative_to(self.root):
-                        found[script] = source if folder else None
-                        break
-        return found
+    def launchers(self) -> list[Takeover]:
+        """Those that run the team's own code, the likeliest first."""
+        found = [
+            Takeover(launcher, self.root)
+            for file, text in self.texts.items()
+            if not NO_ENTRY.search(file.relative_to(self.root).as_posix())
+            for launcher in launchers.find(file, text)
+        ]
+        has_program = self.container()[1]
+        found = [f for f in found if "entry_point" in f.launcher.arguments or has_program]
+        found.sort(key=lambda each: (not each.script, len(each.launcher.file.parts)))
+        alike = {str((f.script, f.values, f.channels, f.version)): f for f in reversed(found)}
+        return [each for each in found if each in alike.values()]
+
+    def container(self) -> tuple[Path | None, Path | None]:
+        """The Dockerfile that is likeliest to be for training, and its program."""
+        files = list(self.texts)
+        dockerfiles = [file for file in files if file.name.startswith("Dockerfile")]
+        dockerfiles.sort(key=lambda file: (_rank_of_dockerfile(file, self.root), len(file.parts)))
+        for dockerfile in dockerfiles:
+            program = own_container.program(dockerfile, files)
+            if program and (program.name == "train" or self._trains(program.parent)):
+                return dockerfile, program
+        return next(iter(dockerfiles), None), None
+
+    def other_purpose(self) -> str:
+        """Empty if anything in it trains a model."""
+        text = "\n".join(self.texts.values())
+        found = [purpose for purpose, pattern in PURPOSES.items() if re.search(pattern, text)]
+        return "" if self.launchers or self._trains(self.root) else " and ".join(found)
+
+    def _trains(self, folder: Path) -> bool:
+        texts = [text for file, text in self.texts.items() if file.is_relative_to(folder)]
+        return any(re.search(IMPORTS, text) for text in texts) and any(
+            re.search(TRAINS, re.sub(r"(?i)(scaler|encoder|tokenizer)\.fit", "", text))
+            for text in texts
+        )
+
+
+def _rank_of_dockerfile(file: Path, root: Path) -> int:
+    name = file.relative_to(root).as_posix().lower()
+    return bool(re.search("serv|infer|process|dev|test", name)) - ("train" in name)
 
 
 def _does_something(script: Path) -> bool:

@@ -21,7 +21,7 @@ FLAGS = {
     "data": "--url",
     "tensorboard": "--port --no-browser",
     "clean": "--yes",
-    "init": "--yes --script --source --requirements --image --data --port",
+    "init": "--yes --script --source --requirements --image --data --launcher --port",
     "update": "--yes --from",
 }
 

@@ -36,6 +36,6 @@ def test_a_teams_older_python_hands_over_to_the_tools_own(project):
 
 
 def test_an_unsupported_python_gets_one_line(project):
-    project.edit_tool("project/environments.py", "PYTHONS = [", "PYTHONS = [] and [")
+    project.edit_tool("project/environments.py", "(3, 10), (3, 11), (3, 12), (3, 13)", "(3, 1)")
     [line] = project.tfsm("doctor").ends(2).output.splitlines()
     assert "need Python 3.10 to 3.13" in line and not (project / ".tfsm/venv").exists()

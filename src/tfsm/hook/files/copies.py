@@ -54,7 +54,7 @@ class Copier:
             self._can_clone = clone(entry.path, copy)
             if self._can_clone:
                 return
-        is_code = entry.name.endswith(".py")  # a debugger would follow the link
+        is_code = entry.name.endswith(".py") or entry.name == "train"  # a debugger follows links
         if is_code or self._room >= LEAST_BYTES:
             size = max(entry.stat().st_size, LEAST_BYTES)
             if (is_code or size <= self._room) and os.access(entry, os.R_OK):

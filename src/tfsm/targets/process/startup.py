@@ -14,7 +14,9 @@ RESTARTED = "TFSM_RESTARTED"  # macOS drops some variables on the way, and that 
 
 def prepare(settings: Settings) -> None:
     lines = requirements.of(settings)
-    script_packages.ensure(settings.project, settings.requirements, lines, settings.keras2)
+    script_packages.ensure(
+        settings.project, settings.requirements, lines, settings.keras2, settings.framework_version
+    )
     early = {name: text for name, text in settings.environment.items() if READ_AT_START.match(name)}
     if not (os.environ.pop(RESTARTED, None) or early.items() <= os.environ.items()):
         raise bootstrap.Restart(Path(sys.executable), early | {RESTARTED: "1"})
