@@ -135,6 +135,10 @@ def test_a_value_that_is_not_certain_is_listed_with_its_line(init, tmp_path, bef
     assert "could not read n. Set it under [hyperparameters]" in said and "go.py:" in said
 
 
+def test_a_launcher_that_cannot_be_parsed_is_named(init):
+    assert "go.py seems to hold a launcher, but cannot be read" in init(launcher(before="("))[0]
+
+
 def test_no_secret_is_copied_or_shown(init, tmp_path):
     values = "{'api_key': 'hunter2x', 'url': 'https://me:hunter2x@example.com', 'a': 'b'}"
     said, table = init(launcher(f"hyperparameters={values}, environment={values}"))

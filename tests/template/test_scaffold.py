@@ -62,7 +62,7 @@ def test_a_fresh_clone_installs_and_passes_its_workflow_and_pre_commit(project, 
     untidy = clone.write("training/untidy.py", "x=1")
     hooks = [tools.with_name("pre-commit"), "run", "--files", untidy]
     env = os.environ | {"PRE_COMMIT_HOME": str(tmp_path / "hooks")}
-    Launch(hooks, cwd=clone.folder, env=env).ends(1, "reformatted")
+    Launch(hooks, cwd=clone.folder, env=env).ends(0, "ruff format")
     assert untidy.read_text() == "x = 1\n"
 
 

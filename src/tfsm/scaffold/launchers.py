@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.scaffold.constants import Call, Reader, Unknown
 
@@ -89,15 +90,18 @@ def find(file: Path, text: str) -> list[Launcher]:
 def statements(file: Path, text: str) -> Iterator[ast.stmt]:
     """Of a notebook, those of each cell that is Python."""
     cells = {0: text}
-    if file.suffix == ".ipynb":
-        cells = {}
-        with swallowed("read a notebook", ValueError, LookupError, TypeError):
-            for number, cell in enumerate(json.loads(text)["cells"], 1):
-                if cell["cell_type"] == "code":
-                    cells[number] = _without_magics("".join(cell["source"]))
+    with swallowed("read a notebook", ValueError, LookupError, TypeError):
+        if file.suffix.lower() == ".ipynb":
+            numbered = enumerate(json.loads(text)["cells"], 1)
+            sources = {n: cell["source"] for n, cell in numbered if cell["cell_type"] == "code"}
+            cells = {n: _without_magics("".join(source)) for n, source in sources.items()}
     for number, code in cells.items():
-        with swallowed("parse a launcher", SyntaxError, ValueError, RecursionError):
+        try:
             yield from ast.increment_lineno(ast.parse(code), number * CELL).body
+        except (SyntaxError, ValueError, RecursionError) as error:
+            if re.search(rf"\b({'|'.join(KINDS)})\(", code):
+                place = file.name + f", cell {number}" * bool(number)
+                say(f"{place} seems to hold a launcher, but cannot be read: {error}.")
 
 
 def _without_magics(code: str) -> str:

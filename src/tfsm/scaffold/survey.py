@@ -35,7 +35,7 @@ POINTS_FOR_PATH = {
     r"(?i)(^|/)(docs?|examples?|notebooks?|old|legacy|archive|build|third_party|vendor)/": -4,
 }
 NO_ENTRY = re.compile(r"(^|/)(tests?/|test_|(conftest|setup|__init__)\.py$)|_test\.py$|^tfsm/")
-WORTH_READING = re.compile(r"(\.py|\.ipynb|[/\\]train|[/\\]Dockerfile[\w.-]*)$")
+WORTH_READING = re.compile(r"((?i:\.py|\.ipynb)|[/\\]train|[/\\]Dockerfile[\w.-]*)$")
 DATA_FOLDERS = ("data", "dataset", "datasets", "input")
 SAME_CHANNEL = [("train", "training"), ("validation", "valid", "val"), ("test", "testing")]
 
