@@ -76,4 +76,5 @@ def main():
         print(f"Nothing is left of {RUNS} runs.")
 
 
-main()
+if __name__ == "__main__":
+    main()
