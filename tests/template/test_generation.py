@@ -11,7 +11,7 @@ import tomli
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stand_ins.environments import BIN, TEMPLATE
+from stand_ins.environments import BIN, SOURCE, TEMPLATE
 from stand_ins.project import GIT, Project, commit_all, cookiecutter, cruft
 from stand_ins.repository import contents
 from template import settings_file
@@ -99,7 +99,8 @@ def test_a_zip_gives_the_same_project_and_python_files_are_untouched(template, g
     del expected["tfsm/commit.txt"]
     assert contents(project.folder) == expected and len(expected) < 45
     for name in (name for name in expected if name.endswith(".py")):
-        assert expected[name] == (TEMPLATE / name).read_bytes()
+        origin = SOURCE.parent if name == "tfsm/__main__.py" else TEMPLATE
+        assert expected[name] == (origin / name).read_bytes()
     assert project.tfsm("--version").ends(0).output == f"tfsm {__version__}\n"
     project.use_script("print('RESULT')")
     project.tfsm("train", "--target", "process").ends(0, "RESULT")

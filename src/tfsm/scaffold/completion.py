@@ -26,6 +26,7 @@ def completed(rendered: dict[str, bytes], commit: str, sample: str) -> dict[str,
     else:
         names = (name for name in rendered if delivered.is_among(name, IN_ANY_REPOSITORY))
         files = {name: rendered[name] for name in names if name != OF_THE_SCAFFOLD}
+    files["tfsm/__main__.py"] = source["__main__.py"]
     files[delivered.ARCHIVE] = _archive(source)
     if commit:
         files[delivered.COMMIT] = f"{commit}\n".encode()
