@@ -12,8 +12,9 @@ from tfsm.hook.protocol.console import confirm, say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.job import SRC
 from tfsm.project import environments, obstacles, pyproject, settings
+from tfsm.project.settings import named
 from tfsm.scaffold import adoption, home, proposal, render, writing
-from tfsm.scaffold.proposal import Proposal, named
+from tfsm.scaffold.proposal import Proposal
 from tfsm.scaffold.survey import Repository
 from tfsm.scaffold.takeover import Takeover
 
@@ -59,7 +60,7 @@ def _choose(repository: Repository, flags: Mapping[str, Any]) -> Takeover | None
     found, root = repository.launchers, repository.root
     if script := flags["script"]:
         paths = [settings.path_from(root / start, script) for start in ("", flags["source"] or "")]
-        found = [each for each in found if (each.script or repository.container()[1]) in paths]
+        found = [each for each in found if (each.script or repository.container[1]) in paths]
     rows = [
         f"{number}  {each.place}" + (f" starts {named(each.script, root)}" if each.script else "")
         for number, each in enumerate(found, 1)

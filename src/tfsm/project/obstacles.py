@@ -92,11 +92,11 @@ def _of_arguments(settings: Settings) -> Iterator[str]:
 
 def _of_versions(settings: Settings) -> Iterator[str]:
     dockerfile, lines = settings.project / settings.image, requirements.of(settings)
-    version = versions.VERSIONS[settings.framework_version or versions.DEFAULT]
+    version = versions.VERSIONS[settings.image_version]
     if settings.target == "process":
         usable = min(sys.version_info[1], version.newest_python)
         yield from pins.problems(lines, settings.requirements, usable)
-    elif settings.image in ("sagemaker", "slim"):
+    elif settings.has_ready_image:
         yield from pins.problems(lines, settings.requirements, version.image_python)
     elif dockerfile.is_file():
         own, line = pins.of_dockerfile(dockerfile)
@@ -110,7 +110,7 @@ def _of_versions(settings: Settings) -> Iterator[str]:
 def _of_imports(settings: Settings) -> Iterator[str]:
     listed = " ".join(requirements.of(settings)).replace("-", "_")
     tree = entry.parse(settings.script)
-    for node in tree.body if settings.image in ("sagemaker", "slim") else ():
+    for node in tree.body if settings.has_ready_image else ():
         for package in {name.partition(".")[0] for name in entry.imported(node)} & ONLY_ON_AWS:
             if package not in listed and not (settings.source / package).exists():
                 yield (

@@ -211,6 +211,16 @@ class Settings:
     module: str = ""  # the script's name, if it runs as `python -m` would run it
 
     @property
+    def image_version(self) -> str:
+        """The TensorFlow that a ready-made image has."""
+        return self.framework_version or DEFAULT
+
+    @property
+    def has_ready_image(self) -> bool:
+        """It is AWS's or ours, so its Python and its packages are known."""
+        return self.image in ("sagemaker", "slim")
+
+    @property
     def code_folders(self) -> list[str]:
         """The source and the libraries, from the project if they are on its drive."""
         return [

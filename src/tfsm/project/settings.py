@@ -192,6 +192,10 @@ def _located(
     }
 
 
+def named(path: Path, project: Path) -> str:
+    return (path.relative_to(project) if path.is_relative_to(project) else path).as_posix()
+
+
 def path_from(project: Path, text: str) -> Path:
     # Links stay unresolved, because the IDE names files by the path that it opened.
     return Path(os.path.normpath(project / os.path.expanduser(text.replace("\\", "/"))))

@@ -33,12 +33,12 @@ SMALL_FILE = 2**20  # bytes
 
 def choose(settings: Settings, architecture: str) -> str | Path:
     """Give a reference, or the Dockerfile to build."""
-    image, version = settings.image, settings.framework_version or versions.DEFAULT
+    image, version = settings.image, settings.image_version
     if image == "sagemaker" and architecture == "amd64" and version in AWS_TAGS:
         return f"{AWS_GALLERY}/tensorflow-training:{AWS_TAGS[version][settings.gpu]}"
-    if image in ("sagemaker", "slim") and version != versions.DEFAULT:
+    if settings.has_ready_image and version != versions.DEFAULT:
         return _dockerfile_of(version, settings.project)
-    if image in ("sagemaker", "slim"):
+    if settings.has_ready_image:
         if not delivered.sample(settings.project):  # a docker/ there is the team's own
             return SLIM
         image = "docker/Dockerfile"
@@ -130,8 +130,8 @@ def _with_requirements(settings: Settings, base: Image, scratch: Path) -> Image:
             settings.project, name, context / "Dockerfile", f"{file} failed to install", {}, logins
         )
     except TfsmError as error:
-        if settings.image in ("sagemaker", "slim"):  # or else its Python is not known
-            python = versions.VERSIONS[settings.framework_version or versions.DEFAULT].image_python
+        if settings.has_ready_image:
+            python = versions.VERSIONS[settings.image_version].image_python
             raise pins.explained(error, lines, file, python) from None
         raise TfsmError(images.defect(base) or error) from None
 

@@ -19,8 +19,14 @@ POSITIONAL = {
     "Estimator": ("image_uri", "role", "instance_count", "instance_type"),
 }
 # SDK 3 groups them in objects, and SDK 1 had some under other names.
-GROUPS = ("source_code", "compute", "networking", "stopping_condition")
-GROUPS_TOO = ("output_data_config", "checkpoint_config")
+GROUPS = (
+    "source_code",
+    "compute",
+    "networking",
+    "stopping_condition",
+    "output_data_config",
+    "checkpoint_config",
+)
 NAMES = {
     "entry_script": "entry_point",
     "training_image": "image_uri",
@@ -59,7 +65,7 @@ class Launcher:
     def add(self, call: Call) -> None:
         nodes = {each.arg: each.value for each in getattr(call.node, "keywords", ())}
         for key, value in call.keywords.items():
-            if key in (*GROUPS, *GROUPS_TOO) and isinstance(value, Call):
+            if key in GROUPS and isinstance(value, Call):
                 self.add(value)
             elif isinstance(key, Unknown):
                 self.arguments[key] = None

@@ -9,7 +9,7 @@ from typing import Any
 from tfsm.common.errors import UsageError
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.project import entry, job_names, pins, requirements, settings, versions
-from tfsm.project.settings import path_from
+from tfsm.project.settings import named, path_from
 from tfsm.scaffold.survey import Repository
 from tfsm.scaffold.takeover import Takeover
 
@@ -27,7 +27,7 @@ class Proposal:
 
 def make(repository: Repository, launcher: Takeover | None, flags: Mapping[str, Any]) -> Proposal:
     root = repository.root
-    dockerfile, program = repository.container()
+    dockerfile, program = repository.container
     is_own = launcher.has_own_image if launcher else bool(program)
     launched = (launcher and launcher.script) or (program if is_own else None)
     if launcher and launcher.missing and not (flags["script"] or repository.scripts()):
@@ -81,10 +81,6 @@ def make(repository: Repository, launcher: Takeover | None, flags: Mapping[str, 
     if version:
         _set_version(found, version)
     return found
-
-
-def named(path: Path, project: Path) -> str:
-    return (path.relative_to(project) if path.is_relative_to(project) else path).as_posix()
 
 
 def _set_version(found: Proposal, version: str) -> None:

@@ -129,12 +129,13 @@ class Repository:
             if not NO_ENTRY.search(file.relative_to(self.root).as_posix())
             for launcher in launchers.find(file, text)
         ]
-        has_program = self.container()[1]
+        has_program = self.container[1]
         found = [f for f in found if "entry_point" in f.launcher.arguments or has_program]
         found.sort(key=lambda each: (not each.script, len(each.launcher.file.parts)))
         alike = {str((f.script, f.values, f.channels, f.version)): f for f in reversed(found)}
         return [each for each in found if each in alike.values()]
 
+    @functools.cached_property
     def container(self) -> tuple[Path | None, Path | None]:
         """The Dockerfile that is likeliest to be for training, and its program."""
         files = list(self.texts)

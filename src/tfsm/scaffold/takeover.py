@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -191,10 +190,7 @@ class Takeover:
         if str(value).startswith("s3://"):
             return str(value)
         path = self._path(str(value).removeprefix("file://"))
-        path = path.parent if path.is_file() else path
-        return (
-            path.relative_to(self._root) if path.is_relative_to(self._root) else path
-        ).as_posix()
+        return settings.named(path.parent if path.is_file() else path, self._root)
 
     def _tables(self) -> None:
         if isinstance(tags := self._left.get("tags"), list):
@@ -270,7 +266,7 @@ class Takeover:
             self.notes.append(f"{self._at(name)}: for this machine's GPU, set gpu = true.")
         elif name == "max_run" and isinstance(value, (int, float)):
             self._set(name, "max_hours", value / 3600)
-        elif name == "args" and any(secrets.is_secret(*pair) for pair in _words(value)):
+        elif name == "args" and _holds_a_secret(value):
             self.notes.append(
                 f"{self._at(name)}: the arguments hold a secret, and were not copied."
             )
@@ -287,5 +283,5 @@ def _pair(item: Any, *names: str) -> tuple[Any, Any]:
     return item, item
 
 
-def _words(arguments: Any) -> Iterator[tuple[str, str]]:
-    yield from secrets.pairs([str(word) for word in arguments])
+def _holds_a_secret(arguments: Any) -> bool:
+    return any(secrets.is_secret(*pair) for pair in secrets.pairs(list(map(str, arguments))))

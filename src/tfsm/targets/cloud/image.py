@@ -17,7 +17,7 @@ def address(settings: Settings, region: str, instance_type: str) -> str:
         return settings.image
     if settings.image == "sagemaker":
         is_gpu = settings.gpu or bool(GPU_INSTANCE.match(instance_type))
-        return _of_aws(settings.framework_version or versions.DEFAULT, region, is_gpu)
+        return _of_aws(settings.image_version, region, is_gpu)
     if settings.image.startswith(f"{training_image.AWS_GALLERY}/"):
         registry = _of_aws(versions.DEFAULT, region, is_gpu=False).partition("/")[0]
         return settings.image.replace(training_image.AWS_GALLERY, registry)
