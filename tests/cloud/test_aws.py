@@ -14,7 +14,7 @@ from cloud import on_aws
 from stand_ins.aws import KEYS, REGION
 from stand_ins.environments import SHIPPED, make_environment
 from stand_ins.hook_run import EXAMPLES, SCRIPTS
-from stand_ins.launch import line_of
+from stand_ins.launch import line_of, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("aws")]
 
@@ -123,6 +123,49 @@ def test_the_reason_is_the_real_error(project, submit, image, tmp_path):
     assert re.match("requirements.txt failed to install.\nERROR.*never-released", missing)
 
 
+def test_submit_stall_status_go_on_record_and_stop_on_a_line(docked, submit, tfsm, image, tmp_path):
+    for name in ("running.py", "scenario.py"):
+        shutil.copy(SCRIPTS / name, docked / "training")
+    script, gates = docked / "training/running.py", tmp_path / "ml/checkpoints"
+    docked.edit("tfsm.toml", "[hyperparameters]\n", '[hyperparameters]\nscenario = "gated"\n')
+    docked.env["TFSM_TIMEOUT_STALL"] = "2"
+    job = submit("--script", "training/running.py", "--image", "sagemaker")
+    container = job.start(tmp_path / "ml", image, aws=docked.env)
+    try:
+        container.wait_for("Ended step 2")
+        container.wait_for("It is in a callback")
+        gate = f"training/running.py:{line_of(script, '# at: gate' + chr(10))}"
+        assert f"Stalled at {gate} (callbacks)" in tfsm("status").out
+
+        opened = docked.debug("--replay", job.name, breakpoints=[(script, "# at: gated_loss")])
+        opened.wait_for("Asking it to record")
+        live = job.output.replace("/output", "/live")
+        wait_until(lambda: b'"answers": "record' in job.account.read(f"{live}/.status-algo-2.json"))
+        (gates / "go").touch()
+        stop = opened.next_stop()
+        weights = re.search(r"Ended step 2 (\w+)", container.output)[1]
+        assert stop.evaluate("tfsm.step, digest(MODELS[0].weights)") == f"(3, '{weights}')"
+        assert stop.evaluate("bool(np.array_equal(tfsm.batch[0], X[8:]))") == "True"
+        stop.resume()
+        opened.ends(0, "Step 3 has run here")
+        (gates / "end").touch()
+        container.ends(0, "Ended step 6")
+    finally:
+        subprocess.run(["docker", "rm", "--force", job.container], capture_output=True)
+    job.finish(container, "Completed")
+    shown = tfsm("status", job.name).out
+    assert "has ended as Completed" in shown and "algo-2: step 6" in shown
+
+
+def test_with_no_way_to_s3_the_status_is_in_the_log(project, account, tfsm, monkeypatch):
+    monkeypatch.setattr("tfsm.targets.cloud.live.ANSWER_SECONDS", 0)
+    job = account.add_job("isolated")
+    job.log("\n".join(["tfsm: Status: step 1", "tfsm: Status: step 70", *"abcdefghij"]))
+    shown = tfsm("status", job.name).out
+    assert "[algo-1] tfsm: Status: step 70" in shown and shown.endswith("[algo-1] j\n")
+    assert "step 1\n" not in shown and "no way to S3" in shown
+
+
 def test_submit_fail_fetch_replay_and_fix(docked, account, tfsm, image, tmp_path):
     account.put("s3://rows/train/mnist.npz", (docked / "data/mnist.npz").read_bytes())
     docked.set(train='"s3://rows/train"')
@@ -133,7 +176,7 @@ def test_submit_fail_fetch_replay_and_fix(docked, account, tfsm, image, tmp_path
     run = docked.tfsm("submit", "--yes", "--check", "--image", "sagemaker")
     job = account.latest()
     name = job.name
-    tfsm("debug", "--replay", name, status=1, saying="is still running")
+    tfsm("jobs", "fetch", name, status=1, saying="is still running")
 
     container = job.start(tmp_path / "ml", image).ends(1, f"tfsm debug --replay {name}\n")
     start = f"NaN reached the loss at step 402, at training/mnist_tf2.py:{line}."

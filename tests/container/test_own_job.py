@@ -1,10 +1,11 @@
 """A team's own code: several modules, an outside library, SDK 2's habits, AWS's recipe."""
 
+import json
 import shutil
 
 import pytest
 
-from stand_ins.hook_run import EXAMPLES
+from stand_ins.hook_run import EXAMPLES, SCRIPTS
 from stand_ins.launch import line_of
 
 SDK2_SCRIPT = """
@@ -88,6 +89,15 @@ def test_each_host_has_its_place_and_all_are_waited_for(docked):
     assert "[algo-1] Worker 0\n[algo-2] Worker 1\n[algo-3] Worker 2" in run.output
     run = docked.tfsm("train", "--instances", "2", "--", "--status", "5")
     run.ends(5, "The script on algo-2 exited with status 5")
+
+
+def test_hosts_that_take_different_numbers_of_steps(docked):
+    script = shutil.copy(SCRIPTS / "uneven.py", docked / "training/mnist_tf2.py")
+    docked.env["TFSM_TIMEOUT_STALL"] = "2"
+    run = docked.tfsm("train", "--check", "--instances", "2").ends(1, "Host algo-2 has come to")
+    [finding] = json.loads((docked.outputs()[0] / "findings.json").read_bytes())
+    assert (finding["rule"], finding["line"]) == ("uneven-hosts", line_of(script, "# at: shard"))
+    assert "has begun 5 steps, and algo-2 has left its training after 4" in run.output
 
 
 @pytest.mark.parametrize("options", [[], ["--eager"]])

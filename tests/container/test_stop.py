@@ -39,6 +39,8 @@ def test_ending_the_launcher_ends_the_container(docked, number, moment):
     wait_until(lambda: not docker("container", name), seconds=30)
     assert "Done" not in run.output and "handles SIGTERM" not in run.output
     assert moment == "starting" or (docked.outputs()[0] / "model/so-far").exists()
+    if (number, moment) == ("SIGTERM", "training"):
+        assert "Stopping the script. It was at training/mnist_tf2.py:6" in run.output
     if number == "SIGKILL":
         docked.use_script("")
         docked.tfsm("train").ends(0)

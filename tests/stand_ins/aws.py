@@ -100,6 +100,9 @@ class Account:
                 group.streams[asked["logStreamName"]].events,
                 int(asked.get("nextToken", 0)),
             )
+            if not asked.get("startFromHead"):  # then backwards
+                page = [each.to_response_dict() for each in events if step == 1]
+                return json.dumps({"events": page, "nextBackwardToken": str(min(step + 1, 2))})
             is_more = step // 2 < len(events)
             page = [events[step // 2].to_response_dict()] if is_more and step % 2 else []
             return json.dumps({"events": page, "nextForwardToken": str(step + is_more)})
@@ -219,8 +222,11 @@ class Job(dict):
         state = {"TrainingJobStatus": status, "SecondaryStatus": status}
         self.account.states[self.name] = state | more
 
-    def start(self, folder, image):
-        """Fetch the channels, and run the entry point on them in a real container, as algo-2."""
+    def start(self, folder, image, aws=None):
+        """Fetch the channels, and run the entry point on them in a real container, as algo-2.
+
+        It has no network, unless `aws` has the variables that lead it to this account.
+        """
         self.folder, self.container = folder, f"tfsm-test-{uuid.uuid4().hex}"
         hosts = {"current_host": "algo-2", "hosts": ["algo-1", "algo-2"]}
         hosts |= {"network_interface_name": "eth0", "current_instance_type": "ml.g5.xlarge"}
@@ -240,7 +246,9 @@ class Job(dict):
         for name in ("model", "output/data", "checkpoints"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         variables = self.get("Environment", {}) | {"TRAINING_JOB_NAME": self.name}
-        command = ["docker", "run", "--rm", "--network=none", f"--name={self.container}"]
+        variables |= {"AWS_EC2_METADATA_DISABLED": "true"} | (aws or {})
+        network = f"--network={'host' if aws else 'none'}"
+        command = ["docker", "run", "--rm", network, f"--name={self.container}"]
         command += [f"--volume={folder}:/opt/ml", *(f"--env={k}={v}" for k, v in variables.items())]
         algorithm = self["AlgorithmSpecification"]
         command += [f"--entrypoint={algorithm['ContainerEntrypoint'][0]}", image]

@@ -37,6 +37,10 @@ def build_parser(has_sample: bool = True, version: str = "") -> argparse.Argumen
     command("train", "Train on this machine.", job=True)
     command("submit", "Train as a managed SageMaker job.", job=True)
     job_flags.add_actions(command("jobs", "List this project's cloud jobs."))
+    status = command("status", "Show what a running job is doing now.")
+    status.add_argument(
+        "name", nargs="?", default="", metavar="RUN|JOB", help="default: the latest"
+    )
     command("doctor", "Check the set-up, and name each fix.")
     if has_sample:
         command("data", "Fetch the full MNIST set.").add_argument("--url", help="a mirror of it")
@@ -86,6 +90,10 @@ def dispatch(arguments: list[str]) -> int:
         from tfsm.commands import jobs
 
         return jobs.run(project, flags.action, flags.job, flags.verbose)
+    if flags.command == "status":
+        from tfsm.commands import status
+
+        return status.run(project, flags.name)
     if flags.command == "data":
         return data.run(project, flags.url)
     if flags.command == "tensorboard":

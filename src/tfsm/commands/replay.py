@@ -1,4 +1,4 @@
-"""`--replay`: find the record, and take the script and its arguments from it."""
+"""`--replay`: take the script and its arguments from the record."""
 
 import json
 import re
@@ -11,20 +11,19 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from tfsm.common.errors import TfsmError, UsageError
+from tfsm.commands import record_search
+from tfsm.common.errors import UsageError
 from tfsm.hook.adapters import pausing
 from tfsm.hook.protocol import record, secrets
 from tfsm.hook.protocol.console import confirm, say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.options import Options
 from tfsm.hook.protocol.record import Record
-from tfsm.project import hashes, hyperparameters, job_names, outputs, records, runs
+from tfsm.project import hashes, hyperparameters, runs
 from tfsm.project import settings as settings_file
-from tfsm.project.records import CloudJob
 from tfsm.project.schema import Settings
 from tfsm.targets.outcome import some_of
 
-ASKED_JOBS = 5  # for `last`
 NAMED_EDITS = 10
 
 
@@ -50,7 +49,7 @@ def prepare(
     for flag in ("script", "check", "instances", "resume"):
         if flags.get(flag):
             raise UsageError(f"A replay runs the record's script on one host: drop --{flag}.")
-    found = _find(options.replay, settings)
+    found = record_search.find(options.replay, settings)
     manifest, (typed, arguments) = found.manifest, hyperparameters.split(words)
     if (size := record.unpacked_size(found.file) / 2**20) > settings.record_mb:
         raise UsageError(
@@ -94,63 +93,6 @@ def _outcomes(found: Record, project: Path) -> tuple[record.Outcome, ...]:
             said = json.loads(file.read_bytes())
             outcomes.append(record.Outcome(recurs=said["recurs"] is True, shift=int(said["shift"])))
     return tuple(outcomes)
-
-
-def _find(text: str, settings: Settings) -> Record:
-    if text.lower() == "last":
-        return _last(settings)
-    path, project = Path(text).expanduser().absolute(), settings.project
-    if path.is_file():
-        return records.load(path)
-    name, step = text, None
-    if chosen := re.fullmatch(r"(.+)@([0-9]{1,18})", text):
-        name, step = chosen[1], int(chosen[2])
-    folder = path if path.is_dir() else records.run_folder(project, name)
-    job = records.job_of(folder) if folder else None
-    if not folder:
-        if outputs.NAME.fullmatch(name) or not job_names.NAME.fullmatch(name):
-            raise UsageError(
-                f"There is no record, run or job {text}. `--replay last` takes the latest."
-            )
-        job = records.job_named(name, project, settings.region)
-    folder = _fetch(job, project) if job else folder
-    if found := folder and records.latest_of(records.files_in(folder), step):
-        return found
-    raise UsageError(
-        f"{name} has no record{f' of step {step}' if step else ''}. With record = true in "
-        "tfsm.toml, a run saves one at a NaN, a divergence or an error in a training step."
-    )
-
-
-def _last(settings: Settings) -> Record:
-    """Also that of a job which has ended since anyone looked."""
-    project = settings.project
-    moment, folder = records.newest_folder(project) or (0, None)
-    waiting = [
-        job for job in records.jobs(project)[:ASKED_JOBS] if not job.folder(project).exists()
-    ]
-    if waiting:
-        from tfsm.targets.cloud import results
-
-        try:
-            ends = {job: end for job in waiting if (end := results.ended_at(job) or 0) > moment}
-            fetched = (_fetch(job, project) for job in sorted(ends, key=ends.__getitem__)[::-1])
-            folder = next(filter(records.files_in, fetched), folder)
-        except TfsmError as error:
-            if not folder:
-                raise
-            say(f"{error} So this is the latest record on this machine.")
-    if found := folder and records.latest_of(records.files_in(folder)):
-        return found
-    when = "a NaN, a divergence or an error in a step"
-    hint = "" if settings.record else " Set record = true in tfsm.toml."
-    raise UsageError(f"There is no record yet. A run saves one at {when}.{hint}")
-
-
-def _fetch(job: CloudJob, project: Path) -> Path:
-    from tfsm.targets.cloud import results
-
-    return results.fetch(job, project)
 
 
 def _script(found: Record, settings: Settings) -> Path:

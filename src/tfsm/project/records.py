@@ -39,11 +39,16 @@ def files_in(folder: Path) -> list[Path]:
     return [*folder.glob(record.PATTERN), *(folder / record.FOLDER).glob(record.PATTERN)]
 
 
-def latest_of(files: Iterable[Path], step: int | None = None) -> Record | None:
-    """Of one run. Of the hosts that failed together, the one at which it began."""
+def failures_in(folder: Path) -> list[Path]:
+    return [file for file in files_in(folder) if not record.is_requested(file.name)]
 
-    def rank(found: Record) -> tuple[int, bool, float]:
+
+def latest_of(files: Iterable[Path], step: int | None = None) -> Record | None:
+    """Of one run, and a failure's first. Of hosts that failed together, the one where it began."""
+
+    def rank(found: Record) -> tuple[bool, int, bool, float]:
         return (
+            not record.is_requested(found.file.name),
             found.manifest["takes"][-1]["step"],
             found.manifest["is_origin"],
             found.manifest["time"],
@@ -54,9 +59,9 @@ def latest_of(files: Iterable[Path], step: int | None = None) -> Record | None:
 
 
 def newest_folder(project: Path) -> tuple[float, Path] | None:
-    """With the latest record of all, and that one's time."""
+    """With the latest failure of all, and that one's time."""
     folders = [*project.glob("output/*"), *project.glob(f"{STATE}/s3/job-*")]
-    dated = ((file.stat().st_mtime, folder) for folder in folders for file in files_in(folder))
+    dated = ((file.stat().st_mtime, folder) for folder in folders for file in failures_in(folder))
     return max(dated, default=None)
 
 

@@ -141,6 +141,9 @@ class Settings:
         "Save a failing step, with its batch, for `tfsm debug --replay`. In the cloud too.",
     )
     record_mb: int = _setting(2048, "The size limit of one record, in MB.", limits=(1, 2**20))
+    monitor: bool = _setting(
+        True, "Report stalls and growing memory, and answer `tfsm status`. In the cloud too."
+    )
     symbolic_stops: bool = _setting(
         False, "Also stop while TensorFlow traces a graph, when tensors have shapes but no values."
     )

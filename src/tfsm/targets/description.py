@@ -34,6 +34,7 @@ def describe(settings: Settings, options: Options) -> Job:
         homes=settings.code_folders,
         symbolic_stops=settings.symbolic_stops,
         keeps_xla=options.command == "submit" or not (options.debug or options.eager or is_strict),
+        monitor=settings.monitor,
         record=records,
         record_mb=settings.record_mb,
         hashes=hashes.of_sources(settings) if records else {},

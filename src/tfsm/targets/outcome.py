@@ -3,12 +3,12 @@
 import shutil
 from pathlib import Path
 
-from tfsm.hook.protocol import findings
 from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.job import WRITTEN
 from tfsm.hook.protocol.options import Options
+from tfsm.hook.protocol.status import last_seen
 from tfsm.project.runs import CHECKPOINTS
-from tfsm.report import notes
+from tfsm.report import entries
 
 NAMED = 3
 WOULD_LOSE = (
@@ -37,12 +37,12 @@ def of_run(status: int, output: Path, options: Options, who: str = "The script")
 
 def report(status: int, output: Path, who: str = "The script", check: bool = False) -> int:
     """Status 1 gets no line: the hook has printed its cause."""
-    if check and output.is_dir() and not (output / findings.FILE).exists():
-        notes.write_list(output, [])
+    if check and output.is_dir():
+        entries.write_empty_lists(output)
     if status == 0:
         say(f"Done. The model and the log are in {output}")
     elif status - 128 in SIGNALS:
-        say(f"{who} {SIGNALS[status - 128]}.")
+        say(f"{who} {SIGNALS[status - 128]}. {last_seen(output)}".strip())
     elif status != 1 or who != "The script":
         say(f"{who} exited with status {status}.")
     return status

@@ -13,10 +13,14 @@ from tfsm.hook.protocol.diagnostics import swallowed
 SAME_CLICK_SECONDS = 1
 
 
-def wait(is_saving: Callable[[], bool], checkpoints: Path) -> bool:
+def wait(
+    is_saving: Callable[[], bool],
+    checkpoints: Path,
+    count_stops: Callable[[], int] = interrupts.received.__len__,
+) -> bool:
     """Say whether the script ended by itself. If not, the caller must end it."""
     seconds, began = timeouts.seconds("save"), time.monotonic()
-    stops = len(interrupts.received)
+    stops = count_stops()
     _tell(
         f"The script handles SIGTERM, so it gets up to {seconds:g} s to end, as on SageMaker. "
         "Stop again to end it at once, which may cut the file that it is writing."
@@ -24,8 +28,8 @@ def wait(is_saving: Callable[[], bool], checkpoints: Path) -> bool:
     while is_saving():
         waited = time.monotonic() - began
         if not stops and waited < SAME_CLICK_SECONDS:
-            stops = len(interrupts.received)
-        elif (again := len(interrupts.received) > stops) or waited > seconds:
+            stops = count_stops()
+        elif (again := count_stops() > stops) or waited > seconds:
             _tell(
                 f"Ended the script {'at once' if again else f'after {seconds:g} s'}, while it was "
                 f"handling SIGTERM. Its latest checkpoint in {checkpoints}, or its model, may be "

@@ -308,6 +308,13 @@ def around_iterators(make: Wrapper, pull: Wrapper) -> None:
         wrap(module("data.ops.iterator_ops").OwnedIterator, name, pull)
 
 
+def after_datasets(made: Observer, generated: Observer, iterated: Observer) -> None:
+    """The second gets the dataset, and then the function that gives its generator."""
+    observe(module("data.ops.dataset_ops").DatasetV2, "__init__", made)
+    observe(module("data.ops.from_generator_op"), "_from_generator", generated, "generator")
+    observe(module("data.ops.dataset_ops").DatasetV2, "__iter__", iterated)
+
+
 class Link(NamedTuple):
     """One transformation of a dataset."""
 
@@ -460,6 +467,10 @@ def around_sessions(create_op: Observer, open_session: Observer, run: Wrapper) -
     observe(tf.Graph, "_create_op_internal", create_op)
     observe(session, "__init__", open_session)
     wrap(session, "run", run, "self fetches feed_dict")
+
+
+def after_session_runs(observer: Observer) -> None:
+    observe(module("client.session").BaseSession, "run", observer)
 
 
 def forward_op(op: Any) -> Any:

@@ -54,7 +54,8 @@ def gate(run: Run, status: int) -> int:
 def _summary(run: Run) -> list[str]:
     steps, count = run.steps_watched, len(run.findings)
     found = f"{count or 'no'} finding{'s' * (count > 1)}"
-    lines = [f"--check watched {steps} step{'s' * (steps != 1)}, and has {found}.", *run.notes]
+    lines = [f"--check watched {steps} step{'s' * (steps != 1)}, and has {found}.", *run.remarks]
+    lines += [f"Note: {note.headline}" for note in run.notes]
     skipped = {rule: why for rule, why in run.skipped.items() if rule in run.mode.rules}
     for reason in dict.fromkeys(skipped.values()):
         rules = ", ".join(rule for rule in skipped if skipped[rule] == reason)
@@ -62,6 +63,7 @@ def _summary(run: Run) -> list[str]:
     if steps and not run.watching.is_on:
         lines.append(f"Skipped all rules after step {run.step}, as watching the steps has failed.")
     off = [rule for rule in findings.RULES if rule not in run.mode.rules]
+    off = [rule for rule in off if run.mode.monitors or rule not in findings.OF_THE_MONITOR]
     return lines + [f"Turned off: {', '.join(off)}."] * bool(off)
 
 
@@ -77,6 +79,8 @@ def judge_replay(run: Run, status: int) -> int:
         )
     elif not run.findings:
         say("The recorded step runs, but the script then fails, as shown above.")
+    elif recorded["rule"] == findings.REQUESTED:
+        say(f"The recorded step fails here: {run.findings[-1].headline}")
     elif not findings.are_alike((now := run.findings[-1]).rule, recorded["rule"]):
         say(f"The recorded steps now fail in another way: {now.headline}")
     else:

@@ -6,19 +6,23 @@ and since a crash must leave someone to write the reason.
 
 from __future__ import annotations
 
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from ..protocol import secrets, timeouts
+from ..protocol import record, secrets, status, timeouts
 from ..protocol.console import say
 from ..protocol.diagnostics import swallowed
 from ..protocol.job import INSTALLER, TOOL, Job
 from . import endings, secrets_manager
+from .relay import Relay
 
 TAIL_BYTES = 8192
 SHOWN_LINES = 5
@@ -27,8 +31,8 @@ SHOWN_LINES = 5
 class _Children:
     """One after the other. Their output passes through here, for its last lines."""
 
-    def __init__(self) -> None:
-        self.is_stopped = False
+    def __init__(self, where: Callable[[], str]) -> None:
+        self.is_stopped, self._where = False, where
         self._pid, self._tail = 0, b""
         signal.signal(signal.SIGTERM, lambda *_: self._stop())
 
@@ -59,19 +63,29 @@ class _Children:
     def _stop(self) -> None:
         self.is_stopped = True
         if self._pid:
+            if where := self._where():
+                self._show(f"tfsm: {where}\n".encode(errors="replace"))
             with swallowed("pass on SIGTERM", ProcessLookupError):
                 os.kill(self._pid, signal.SIGTERM)
 
     def _copy(self, stream: IO[bytes]) -> None:
         for chunk in secrets.masked_output(iter(lambda: stream.read(TAIL_BYTES), b""), os.environ):
             self._tail = (self._tail + chunk)[-TAIL_BYTES:]
-            # Past the buffer, whose lock this thread could still hold when Python ends.
-            while chunk:
-                chunk = chunk[os.write(1, chunk) :]
+            self._show(chunk)
+
+    @staticmethod
+    def _show(chunk: bytes) -> None:
+        """Past the buffer, whose lock a thread could still hold when Python ends."""
+        while chunk:
+            chunk = chunk[os.write(1, chunk) :]
 
 
 def run(file: str) -> int:
-    children, job = _Children(), Job.from_json(Path(file).read_bytes())
+    job = Job.from_json(Path(file).read_bytes())
+    resources = Path(job.input_dir, "config", "resourceconfig.json")
+    folder, hosts = Path(job.output_dir), json.loads(resources.read_bytes())
+    host = hosts["current_host"]
+    children = _Children(lambda: status.at_stop(folder, host))
     say(f"Starting {job.script}.")
     try:  # before pip, which may need one
         os.environ.update(secrets_manager.variables(Path(file).with_name(secrets.FILE)))
@@ -82,20 +96,27 @@ def run(file: str) -> int:
     if Path(job.source, "requirements.txt").exists():
         say("Installing requirements.txt.")
         quiet = {"PIP_QUIET": str(int(not job.verbose)), "PIP_ROOT_USER_ACTION": "ignore"}
-        status = children.run(INSTALLER, "requirements.txt", folder=job.source, **quiet)
-        if status and not children.is_stopped:
+        code = children.run(INSTALLER, "requirements.txt", folder=job.source, **quiet)
+        if code and not children.is_stopped:
             errors = children.last_lines("ERROR") or children.last_lines()
             endings.write_missing_reason(job, "requirements.txt failed to install.", errors)
             return 1
-    status = children.run(f"{TOOL}/hook/__main__.py", "job", file, folder=job.source)
-    if status and not children.is_stopped:
-        endings.write_missing_reason(job, _how_it_ended(status), children.last_lines())
-    return 128 - status if status < 0 else status
+    with Relay(job, host, hosts["hosts"]).running():
+        code = children.run(f"{TOOL}/hook/__main__.py", "job", file, folder=job.source)
+    if code and not children.is_stopped:
+        how = f"{_how_it_ended(code)} {status.last_seen(folder, host)}".strip()
+        if code < 0:
+            say(how)
+        endings.write_missing_reason(job, how, children.last_lines())
+    if any(each.step for each in status.read(folder, host)):  # only that folder comes back
+        with swallowed("keep the last status", OSError):
+            shutil.copy(status.file_of(folder, host), folder / record.FOLDER)
+    return 128 - code if code < 0 else code
 
 
-def _how_it_ended(status: int) -> str:
-    if status == -signal.SIGKILL:
+def _how_it_ended(code: int) -> str:
+    if code == -signal.SIGKILL:
         return "The script was killed (SIGKILL), which almost always means out of memory."
-    if status < 0:
-        return f"The script crashed with signal {-status} ({signal.strsignal(-status)})."
-    return f"The script exited with status {status}."
+    if code < 0:
+        return f"The script crashed with signal {-code} ({signal.strsignal(-code)})."
+    return f"The script exited with status {code}."

@@ -9,7 +9,9 @@ import importlib.util
 import os
 import sys
 import types
+from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 from ..adapters import pydevd_private
 from ..adapters.patches import feature
@@ -17,7 +19,9 @@ from ..debugger import attach, failures
 from ..debugger.extras import Extras
 from ..files import confinement, folders, offline, writes
 from ..model import user_code
+from ..model.memory import Memory
 from ..model.run import Run, RunEnded
+from ..monitor.monitor import Monitor
 from ..protocol import console, diagnostics, tensorflows
 from ..protocol.console import say
 from ..protocol.job import CODE, Job
@@ -27,7 +31,18 @@ from .shutdown import Shutdown
 _replaced_mains: list[types.ModuleType] = []  # kept alive after the script takes the name
 
 
-def run(job: Job) -> int:
+@dataclass(frozen=True)
+class Process:
+    """What differs where the script shares the launcher's."""
+
+    memory: Memory
+    exit: Callable[[int], object]  # from any thread, whatever the script is doing
+
+
+OWN_PROCESS = Process(Memory(), os._exit)
+
+
+def run(job: Job, process: Process = OWN_PROCESS) -> int:
     """Give the exit status."""
     seen = confinement.in_copies(job) if job.writable else job
     user_code.locate(job, seen)
@@ -37,22 +52,25 @@ def run(job: Job) -> int:
     limits = confinement.Confinement(job.writable, job.online)
     with console.pinned(), limits.applied() if job.writable else nullcontext():
         try:
-            return _Runner(Run(job), seen).run()
+            return _Runner(Run(job, process.memory), seen, process).run()
         finally:
             pydevd_private.allow_exit()
 
 
 class _Runner:
-    def __init__(self, run: Run, job: Job) -> None:
+    def __init__(self, run: Run, job: Job, process: Process) -> None:
         """`job` has the paths that the script sees."""
         self._run, self._job, self._extras = run, job, Extras()
         self._script = os.path.join(job.source, *job.script.split("/"))
         self._is_offline = bool(job.replay) and not job.online
         self._failure: Exception | None = None
         self._pid = os.getpid()
+        self._monitor = Monitor(run, lambda: process.exit(self._conclude(0)))
 
     def run(self) -> int:
         module, shutdown = self._prepare(), Shutdown()
+        if self._run.mode.monitors:
+            self._monitor.start()
         try:
             status = self._run_script(module)
             shutdown.run()
@@ -64,8 +82,23 @@ class _Runner:
             status = 1
         finally:
             shutdown.leave_the_rest_to_python()
+            self._stop_monitor()
         if os.getpid() != self._pid:
             raise SystemExit(status)
+        return self._conclude(status)
+
+    def _stop_monitor(self) -> None:
+        if self._run.mode.monitors and os.getpid() == self._pid:
+            self._monitor.stop()
+
+    def _time_split(self) -> str:
+        has_trained = self._run.mode.monitors and self._run.step and not self._job.replay
+        return f"The run took {self._monitor.time_split()}." if has_trained else ""
+
+    def _conclude(self, status: int) -> int:
+        self._stop_monitor()
+        if not status and (split := self._time_split()):  # an error's own words stay last
+            say(split)
         status = endings.gate(self._run, status)
         if status and self._job.command == "submit":
             endings.write_reason(self._run, self._failure)
@@ -132,7 +165,7 @@ class _Runner:
         # The traceback would have pushed these out of sight.
         hints = [old_keras.hint(error), folders.why_missing(self._job, error)]
         hints += [offline.hint(error)] if self._is_offline else []
-        for line in filter(None, [*self._run.closing_lines, cause, *hints]):
+        for line in filter(None, [self._time_split(), *self._run.closing_lines, cause, *hints]):
             say(line)
         if isinstance(error, ModuleNotFoundError) and error.name in ("tensorflow", "keras"):
             say(
@@ -147,7 +180,7 @@ class _Runner:
             with feature("stops inside TensorFlow code"):
                 with imports.of_our_own():
                     module = importlib.import_module(".tf_features", __package__)
-                module.Features(self._run).install(self._extras)
+                module.Features(self._run, self._monitor).install(self._extras)
 
     def _on_keras(self) -> None:
         for action in self._extras.on_keras:

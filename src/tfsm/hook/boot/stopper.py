@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..adapters import patches
-from ..protocol import timeouts
+from ..protocol import status, timeouts
 from ..protocol.diagnostics import swallowed
+from ..protocol.job import SAVING
 
 GRACE_SECONDS = timeouts.seconds("kill")
 
@@ -19,9 +20,13 @@ GRACE_SECONDS = timeouts.seconds("kill")
 class Stopper:
     """It is made before the fork, so that both processes share its one byte."""
 
-    def __init__(self, mark: Path) -> None:
+    def __init__(self, folder: Path, host: str) -> None:
         self.worker = 0
-        self._mark = mark  # tells the launcher and the link that the script is saving
+        self.console: int | None = None  # the script's, while it runs
+        self._folder, self._host = folder, host
+        self._mark = (
+            folder / f"{SAVING}{host}"
+        )  # tells the launcher and the link that the script is saving
         self._handles_sigterm = mmap.mmap(-1, 1)
         self._lock = threading.Lock()
         self._begun = False
@@ -44,6 +49,9 @@ class Stopper:
             if self._begun:
                 return False
             self._begun, seconds = True, GRACE_SECONDS
+            if self.console and (where := status.at_stop(self._folder, self._host)):
+                with swallowed("say where the script was", OSError):
+                    os.write(self.console, f"tfsm: {where}\n".encode(errors="replace"))
             if self._handles_sigterm[0]:
                 # To the script alone, as on SageMaker: forked workers would all save at once.
                 with swallowed("tell the script to save", OSError):
@@ -65,6 +73,9 @@ class Stopper:
         with self._lock:
             self._begun = True
             self._signal_all(signal.SIGKILL)
+            if self.console:  # the launcher reads it to its end
+                os.close(self.console)
+                self.console = None
 
     def remove_mark(self) -> None:
         with swallowed("remove the mark of saving", OSError):

@@ -16,7 +16,7 @@ from ..debugger import attach
 from ..files import folders
 from ..protocol import diagnostics, timeouts
 from ..protocol.diagnostics import swallowed
-from ..protocol.job import OUTPUT, READY_WORD, SAVING, Job
+from ..protocol.job import OUTPUT, READY_WORD, Job
 from . import lifeline, ownership, pack_sources, runner
 from .stopper import Stopper
 
@@ -32,7 +32,7 @@ def serve(
     started = time.time()
     diagnostics.write_to(os.path.join(OUTPUT, diagnostics.FILE))
     host = os.environ["SM_CURRENT_HOST"]
-    stopper = Stopper(Path(OUTPUT, SAVING + host))
+    stopper = Stopper(Path(OUTPUT), host)
     ownership.hand_back(ownership.DRIVERS)
     to_worker, to_supervisor = socket.socketpair()
     with socket.socket(socket.AF_UNIX) as server:
@@ -76,7 +76,7 @@ def serve(
         socket.send_fds(to_worker, [b"."], [stdin_fd, output_fd])
         to_worker.sendall(order)
     os.close(stdin_fd)
-    os.close(output_fd)
+    stopper.console = output_fd
     keys = open(keys_fd, "wb", buffering=0)  # noqa: SIM115
     if not job.tfdbg:
         keys.close()

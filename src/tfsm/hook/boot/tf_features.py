@@ -12,7 +12,7 @@ from ..adapters import keras_private, pydevd_private, tf_private
 from ..adapters.patches import feature
 from ..checks import bad_record
 from ..checks.dispatcher import Dispatcher
-from ..checks.evidence import bad_input
+from ..checks.evidence import bad_input, dead_threads
 from ..checks.evidence.failed_step import FailedStep
 from ..checks.listed import CHECKS
 from ..data import feeds
@@ -21,6 +21,7 @@ from ..debugger.extras import Extras
 from ..findings import reporter, view
 from ..model.run import Run
 from ..model.threads import here
+from ..monitor.monitor import Monitor
 from ..protocol.console import say
 from ..rerun import creation_sites, edits, isolation, names, op_log, pipelines, roles, sandbox
 from ..sources import fit, loops, readings, scaling, sessions
@@ -33,8 +34,8 @@ from ..tracing import functions, library_code, traces
 
 
 class Features:
-    def __init__(self, run: Run) -> None:
-        self._run, self._mode = run, run.mode
+    def __init__(self, run: Run, monitor: Monitor) -> None:
+        self._run, self._mode, self._monitor = run, run.mode, monitor
         self._reporter = reporter.Reporter(run)
         self._checks = Dispatcher(run, self._reporter, CHECKS)
         self.steps = Steps(run, self._checks, pipelines.refresh)
@@ -60,6 +61,13 @@ class Features:
                 self._watch_steps(extras)
             if functions.always_eager(run) and not run.watching.is_on:
                 tf.config.run_functions_eagerly(True)
+        if mode.monitors:
+            with feature("the causes of stalls"):
+                sessions.time_runs(run)
+                feeds.note_origins()
+                dead_threads.install()
+            self._monitor.on_sample = self._checks.on_sample
+            self._monitor.on_tick = self._checks.on_tick
         if mode.debugger or mode.examines or job.tfdbg:
             with feature("stops in Session code"):
                 sessions.install(self.steps)
@@ -176,6 +184,7 @@ class Features:
         has_failed = isinstance(sys.exc_info()[1], Exception)
         if self._run.watching.is_on:
             with self._run.watching:
+                self.steps.requested.write()
                 self._checks.on_script_end(has_failed)
         if not self._player:
             self.steps.counter.report()

@@ -11,9 +11,11 @@ from typing import Any, Union
 from ..data.arrays import Given
 from ..findings.finding import Finding, Skipped
 from ..model.run import Run
+from ..monitor.sample import Sample
 from ..protocol.findings import Reported
 from ..sources.session_step import SessionStep
 from ..sources.step import Step, Training
+from ..tracing.calls import Call
 from .evidence.failed_step import FailedStep
 from .evidence.progress import Progress
 from .evidence.step_facts import StepFacts
@@ -62,6 +64,22 @@ class Check:
 
     def on_write(self, handle: Any, value: Any) -> Results:
         """Ahead of an eager write to a metric's variable."""
+        return ()
+
+    def on_trace(self, call: Call, seconds: float) -> Results:
+        """After a call of a tf.function that has needed a new graph."""
+        return ()
+
+    def on_evaluated(self, given: Given) -> Results:
+        """After evaluate() or predict()."""
+        return ()
+
+    def on_sample(self, sample: Sample) -> Results:
+        """On the monitor's thread, twenty times a second, unless the IDE holds the run."""
+        return ()
+
+    def on_tick(self, sample: Sample) -> Results:
+        """The same, twice a second."""
         return ()
 
     def on_epoch_end(self) -> Results:

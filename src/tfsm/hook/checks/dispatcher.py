@@ -20,12 +20,14 @@ from ..model import values
 from ..model.budget import Budget
 from ..model.run import Failsafe, Run
 from ..model.threads import here
+from ..monitor.sample import Sample
 from ..protocol import diagnostics
-from ..protocol.findings import Reported
+from ..protocol.findings import OF_EVERY_RUN, OF_THE_MONITOR, Reported
 from ..rerun import op_log, roles, snapshot
 from ..rerun.effects import Unrepeatable
 from ..sources.session_step import SessionStep
 from ..sources.step import Failure, Step, Training
+from ..tracing.calls import Call
 from . import causes
 from .check import Check
 from .evidence import step_facts
@@ -43,7 +45,11 @@ class Dispatcher:
     def __init__(self, run: Run, reporter: Reporter, checks: Iterable[type[Check]]) -> None:
         self._run, self._mode, self._reporter = run, run.mode, reporter
         self._handlers: dict[str, list[tuple[Check, Failsafe]]] = {name: [] for name in EVENTS}
-        for kind in checks if run.mode.rules else ():
+        self._has_step_rules = bool(run.mode.rules - {*OF_THE_MONITOR})
+        for kind in checks:
+            is_wanted = kind.rule in run.mode.rules
+            if not (is_wanted or self._has_step_rules and kind.rule not in OF_THE_MONITOR):
+                continue
             check = kind(run)
             failsafe = Failsafe(f"The rule {kind.rule}", functools.partial(self._lose, kind.rule))
             for name in vars(kind).keys() & EVENTS:
@@ -65,7 +71,7 @@ class Dispatcher:
     def before_update(self, step: Step) -> None:
         """Ahead of a graph, or at an eager loop's gradient."""
         training = step.training
-        if not (training and self._run.is_checking and self._mode.rules) or training.has_failed:
+        if not (training and self._run.is_checking and self._has_step_rules) or training.has_failed:
             return
         progress = Progress.of(training)
         if (earlier := self._latest()) is not training:
@@ -84,7 +90,7 @@ class Dispatcher:
 
     def on_step(self, step: Step) -> None:
         training, reading = step.training, step.reading
-        if not (training and reading and self._run.is_checking and self._mode.rules):
+        if not (training and reading and self._run.is_checking and self._has_step_rules):
             return
         if not training.has_failed:
             Progress.of(training).losses.add(step.number, reading)
@@ -101,6 +107,20 @@ class Dispatcher:
 
     def on_inference(self, step: Step, is_new: bool) -> None:
         self._tell("on_inference", step, is_new)
+
+    def on_trace(self, call: Call, seconds: float) -> None:
+        self._tell("on_trace", call, seconds)
+
+    def on_evaluated(self, given: Given) -> None:
+        self._tell("on_evaluated", given)
+
+    def on_sample(self, sample: Sample) -> None:
+        self._tell("on_sample", sample)
+
+    def on_tick(self, sample: Sample) -> None:
+        if self._run.watching.is_on:  # or else no step would seem to end
+            with here.set(muted=True):
+                self._tell("on_tick", sample)
 
     def on_write(self, handle: Any, value: Any) -> None:
         if roles.metric_of(id(handle)):
@@ -142,17 +162,17 @@ class Dispatcher:
 
     def explain(self, error: BaseException, failure: Failure | None) -> str:
         """Report an error that has ended the script. Give its finding's first line, if any."""
-        if not (self._mode.has_all_rules or self._run.recorder.is_on or self._mode.is_replay):
-            return ""
+        explains_all = self._mode.has_all_rules or self._run.recorder.is_on or self._mode.is_replay
         failed, found = FailedStep(self._run, error, failure), list[Finding]()
         for handler in self._handlers["on_error"]:
-            if not found:
+            if not found and (explains_all or handler[0].rule in OF_EVERY_RUN):
                 self._ask(handler, "on_error", (failed,), found.append)
-        if not (found or failed.step):
+        if not (found or failed.step and explains_all):
             return ""
         finding = found[0] if found else failed.unexplained()
         failed.complete(finding)
         is_told = self._mode.is_replay or bool(found and self._mode.has_all_rules)
+        is_told |= finding.rule in OF_EVERY_RUN
         return self._reporter.report_error(finding, is_told)
 
     def _review(self, trainings: Iterable[Training]) -> None:

@@ -6,8 +6,11 @@ from .against_labels import AgainstLabels
 from .bad_labels import BadLabels
 from .bad_record import BadRecord
 from .broadcast import Broadcast
+from .deadlock import Deadlock
 from .divergence import Divergence
+from .endless_data import EndlessData
 from .logits_mismatch import LogitsMismatch
+from .memory_growth import MemoryGrowth
 from .nan_in_arrays import NanInArrays
 from .nan_in_inference import NanInInference
 from .nan_in_training import NanInTraining
@@ -15,16 +18,31 @@ from .nan_metric import NanMetric
 from .no_gradient import NoGradient
 from .not_updated import NotUpdated
 from .one_unit_softmax import OneUnitSoftmax
+from .out_of_memory import OutOfMemory
 from .out_of_range import OutOfRange
 from .output_range import OutputRange
 from .rate_too_high import RateTooHigh
+from .retracing import Retracing
 from .short_batch import ShortBatch
 from .skipped_updates import SkippedUpdates
+from .slow_inference import SlowInference
+from .slow_input import SlowInput
+from .stall import Stall
 from .step_error import StepError
+from .uneven_hosts import UnevenHosts
 from .unscaled_inputs import UnscaledInputs
 from .validation_skew import ValidationSkew
 
 CHECKS = (
+    Stall,
+    Deadlock,
+    EndlessData,
+    UnevenHosts,
+    MemoryGrowth,
+    SlowInput,
+    SlowInference,
+    Retracing,
+    OutOfMemory,
     NanInArrays,
     Divergence,
     NanInTraining,

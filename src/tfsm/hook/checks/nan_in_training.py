@@ -79,7 +79,7 @@ class NanInTraining(Check):
             return self._after_failure(training, state, kind)
         if state.infinite and not kind:
             first = state.infinite[0].step.number
-            self.run.notes += [f"An Inf in the loss of step {first} did no harm."] * (
+            self.run.remarks += [f"An Inf in the loss of step {first} did no harm."] * (
                 not state.has_handled
             )
             state.infinite, state.has_handled = [], True

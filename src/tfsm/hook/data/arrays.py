@@ -24,6 +24,10 @@ class Given:
 
     arguments: dict[str, Any]
     outer: Given | None = None  # fit()'s, during validation
+    phase: str = ""
+    began: float = 0  # by the run's clock: the call, or in fit() its latest epoch
+    lines: Any = ()  # the user's that have led to it, innermost first
+    is_judged: bool = False  # as to whether its data ends
     epoch: int = 0
     where: Any = None  # see history/sites.py
     # If each call of its graph takes several steps: how many the latest has taken.
@@ -34,6 +38,11 @@ class Given:
     def to(cls, method: Any, rest: Any, named: Any, outer: Given | None) -> Given:
         names = list(inspect.signature(method).parameters)[1:]
         return cls({**dict(zip(names, rest)), **named}, outer)
+
+    @property
+    def is_validation(self) -> bool:
+        """It is fit()'s own call of evaluate(), and not a callback's."""
+        return "_use_cached_eval_dataset" in self.arguments
 
     @property
     def data(self) -> dict[str, Any]:

@@ -7,15 +7,17 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import tensorflow as tf
 
 from ..adapters import pausing, tf_private
+from ..model import places
 from ..model.threads import here
 from ..protocol import timeouts
 from ..protocol.console import say
-from ..rerun import op_log
+from ..rerun import creation_sites, op_log
 from . import walk
 from .walk import Item
 
@@ -36,10 +38,42 @@ class _TooLong(Exception):
 
 _latest = _Latest()
 _datasets: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # by iterator
+_readings: weakref.WeakKeyDictionary[Any, tuple[str, int]] = weakref.WeakKeyDictionary()
+_generators: weakref.WeakKeyDictionary[Any, CodeType | None] = weakref.WeakKeyDictionary()
 
 
 def install() -> None:
     tf_private.around_iterators(_make, _pull)
+
+
+def note_origins() -> None:
+    """In every run: where each dataset and iterator is made. It adds nothing to a pull."""
+
+    def note_iterator(iterator: Any, dataset: Any) -> None:
+        if tf.executing_eagerly() and not here.muted:
+            _datasets[iterator] = dataset
+            for place in places.lines()[:1]:
+                _readings[iterator] = place.file, place.line
+
+    def note_generator(dataset: Any, function: Any, /, *_: Any, **__: Any) -> None:
+        _generators[dataset] = getattr(function, "__code__", None)
+
+    tf_private.after_datasets(
+        lambda _, dataset, /, *__, **___: creation_sites.note(dataset),
+        note_generator,
+        note_iterator,
+    )
+
+
+def being_read() -> list[tuple[Any, str, int]]:
+    """Each dataset that has an iterator, with the user's line that made that."""
+    alive = (reference() for reference in _readings.keyrefs())
+    return [(_datasets[each], *_readings[each]) for each in alive if each is not None]
+
+
+def generator_of(dataset: Any) -> CodeType | None:
+    """If from_generator() has made it."""
+    return _generators.get(dataset)
 
 
 def current() -> Any:

@@ -32,4 +32,4 @@ def _enter(stack: list[Place], action: Callable[[FrameType], None]) -> None:
 
     names = {**place.locals, "__next__": proceed}
     code = compile("\n" * (place.line - 1) + "__next__()", place.file, "exec")
-    exec(code.replace(co_name=place.function), place.frame.f_globals, names)
+    exec(code.replace(co_name=place.function), getattr(place.frame, "f_globals", {}), names)

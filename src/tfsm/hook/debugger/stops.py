@@ -22,6 +22,7 @@ class _Stop(threading.local):
 
 
 _stop = _Stop()
+count = 0  # of the stops so far
 
 
 def install(run: Run, extras: Extras) -> None:
@@ -77,6 +78,8 @@ def _evaluating(extras: Extras) -> Iterator[dict[str, object]]:
 
 @contextmanager
 def _stopped(frame: FrameType, extras: Extras) -> Iterator[None]:
+    global count
+    count += 1
     if isinstance(threading.current_thread(), pause.StandIn):
         yield  # a step may be running, so nothing of it can be shown, or run again
         return

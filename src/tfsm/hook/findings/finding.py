@@ -21,6 +21,8 @@ class Finding:
     patience: int = 1  # the steps for which it must hold
     least: int = 1  # the same, if training ends before that
     symptoms: list[str] = field(default_factory=list)
+    is_note: bool = False  # a sound program may also show it, so it fails nothing
+    is_repeated: bool = False  # a note that is told each time, and listed once
     has_origin: bool = True  # or else its line is only that of the whole step
     is_in_batch: bool = False  # a NaN has come in with the data
     step: Step | None = None  # that the stop shows

@@ -7,6 +7,7 @@ import dataclasses
 import json
 import linecache
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,14 +29,15 @@ ROWS, COLUMNS = 8, 12
 
 class ReportData:
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self._run, self._lock = run, threading.Lock()
         self._all: list[dict[str, Any]] = []
 
-    def add(self, finding: Reported, stack: list[places.Place]) -> None:
-        step, job = view.of(self._run, None), self._run.job
+    def add(self, finding: Reported, stack: list[places.Place], is_note: bool = False) -> None:
+        step, job = None if is_note else view.of(self._run, None), self._run.job
         parts = values.parts(step.batch) if step else []
-        series = {name: self._run.curves.series(name) for name in curves.NAMES}
+        series = {name: self._run.curves.series(name) for name in curves.NAMES if not is_note}
         details = {
+            "is_note": is_note,
             "source": _source(stack[0]) if stack else [],
             "history": {name: list(zip(each.steps, each)) for name, each in series.items()},
             "layers": _safely(lambda: _layers(step)),
@@ -43,13 +45,14 @@ class ReportData:
             "rows": _safely(lambda: _rows(parts)),
             "pictures": _safely(lambda: _pictures(parts)),
         }
-        self._all.append(dataclasses.asdict(finding) | details)
-        name = f"{findings.NOTES}{os.environ.get('SM_CURRENT_HOST', '')}"
+        name = f"{findings.OF_A_HOST}{os.environ.get('SM_CURRENT_HOST', '')}"
         # Of a cloud job's output, only that folder comes back.
         partial = Path(job.output_dir, record.FOLDER * (job.command == "submit"), name)
         partial.parent.mkdir(exist_ok=True)
-        partial.write_text(json.dumps(self._all), encoding="utf-8")
-        partial.replace(partial.with_name(f"{name}.json"))
+        with self._lock:  # the monitor's thread reports too
+            self._all.append(dataclasses.asdict(finding) | details)
+            partial.write_text(json.dumps(self._all), encoding="utf-8")
+            partial.replace(partial.with_name(f"{name}.json"))
 
 
 def _safely(make: Callable[[], list[Any]]) -> list[Any]:

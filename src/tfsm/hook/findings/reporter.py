@@ -14,6 +14,7 @@ from ..history import writer
 from ..model import places, user_code
 from ..model.run import Run, RunEnded
 from ..model.threads import here
+from ..model.values import Unknown
 from ..protocol import diagnostics, findings
 from ..protocol.console import say
 from ..protocol.findings import TURN_OFF, Reported
@@ -25,6 +26,7 @@ from .finding import Finding
 from .report_data import ReportData
 
 NAN_REPORT = "nan-report.txt"
+HANGING = "the script hangs"
 
 
 class Reporter:
@@ -40,7 +42,9 @@ class Reporter:
         finding.stack = finding.stack or places.current()
         if finding.rule not in self._mode.rules:
             return None
-        if not self._mode.examines:
+        if finding.is_note:
+            return self._note(finding)
+        if not (self._mode.examines or finding.rule in findings.OF_EVERY_RUN):
             return self._mention(finding)
         with self._lock:
             if finding.key in self._told and not finding.is_symptom:
@@ -54,7 +58,8 @@ class Reporter:
             return None
         with finding.scene() if finding.scene else nullcontext():
             reported = self._tell(finding)
-        if finding.rule in self._mode.fatal and not finding.error:
+        is_hang = finding.rule in findings.HANGS and self._run.job.check
+        if (is_hang or finding.rule in self._mode.fatal) and not finding.error:
             raise RunEnded
         return reported
 
@@ -74,6 +79,20 @@ class Reporter:
         for written in list(self._records.kept):
             with diagnostics.swallowed("amend a record", OSError):
                 self._records.amend(written)
+
+    def _note(self, finding: Finding) -> Reported | None:
+        with self._lock:
+            is_new = (key := ("note", *finding.key)) not in self._told
+            self._told.add(key)
+        if not (is_new or finding.is_repeated):
+            return None
+        reported = self._describe(finding)
+        say(f"Note: {_with_source(reported, finding.stack)}")
+        if is_new:
+            self._run.notes.append(reported)
+            with diagnostics.swallowed("keep a note", Exception):
+                self._data.add(reported, finding.stack, is_note=True)
+        return reported
 
     def _mention(self, finding: Finding) -> Reported:
         """In one line, for a run that only records."""
@@ -103,19 +122,19 @@ class Reporter:
         self.on_finding(reported)
         if command := self._command(finding, reported):
             say(f"Step {reported.step} is recorded. {command}")
-        first, *rest = reported.message.splitlines()
-        where = [f"{at}\n    {linecache.getline(at.file, at.line).strip()}" for at in stack[:1]]
-        say("\n  ".join([first, *where, *rest]))
+        say(text := _with_source(reported, stack))
         if finding.rule in findings.OF_NAN:
-            advice = [line for line in rest if not line.startswith(TURN_OFF)]
             file = Path(self._run.job.output_dir, NAN_REPORT)
             with diagnostics.swallowed("write the NaN's report", OSError):
-                file.write_text("\n  ".join([first, *where, *advice]) + "\n", encoding="utf-8")
+                file.write_text(text.partition(f"\n  {TURN_OFF}")[0] + "\n", encoding="utf-8")
         with current.set(shown=finding.step or current.shown), view.current.set(finding=reported):
             with diagnostics.swallowed("gather the report's data", Exception):
                 self._data.add(reported, stack)
             if finding.error:
                 failures.stop_for(finding.error, stack)
+            elif finding.rule in findings.HANGS:
+                if self._mode.examines and self._mode.debugger:
+                    _stop_beside(self._run, reported, stack)
             else:
                 stop_at(finding.step, reported, stack)
         return reported
@@ -123,10 +142,13 @@ class Reporter:
     def _describe(self, finding: Finding) -> Reported:
         stack, job = finding.stack, self._run.job
         file, line = (user_code.in_project(stack[0].file), stack[0].line) if stack else ("", 0)
-        lines = [f"{finding.damage} {self._when(finding)}. {finding.cause}".strip()]
+        lasts = finding.is_note or finding.rule in findings.HANGS
+        when = "" if lasts else f" {self._when(finding)}"
+        lines = [f"{finding.damage}{when}. {finding.cause}".strip()]
         lines += [f"Symptom: {symptom}" for symptom in finding.symptoms]
         lines += filter(None, [finding.fix])
-        if not (job.replay or job.stop_on_nan and finding.rule in findings.OF_NAN):
+        is_asked_for = job.stop_on_nan and finding.rule in findings.OF_NAN
+        if not (job.replay or is_asked_for or finding.is_note):
             lines.append(f'{TURN_OFF} set rules_off = ["{finding.rule}"] in tfsm.toml.')
         message = "\n".join(lines)
         for place, folder in job.originals.items() if job.source != CODE else ():
@@ -147,18 +169,26 @@ class Reporter:
         if not (self._run.recorder.is_on and finding.saved):
             return None
         try:
-            with here.set(muted=True):
-                return self._records.save(finding.saved, reported)
+            return self._records.save(finding.saved, reported)
         except writer.Impossible as why:
-            cause = str(why)
-        except Exception as error:
-            diagnostics.note("Could not write a record", error)
-            cause = getattr(error, "strerror", None) or repr(error)
-        say(
-            f"Step {reported.step} could not be recorded: {cause}. "
-            "The run goes on as it would have."
-        )
-        return None
+            say(
+                f"Step {reported.step} could not be recorded: {why}. "
+                "The run goes on as it would have."
+            )
+            return None
+
+
+def _with_source(reported: Reported, stack: list[places.Place]) -> str:
+    first, *rest = reported.message.splitlines()
+    where = [f"{at}\n    {linecache.getline(at.file, at.line).strip()}" for at in stack[:1]]
+    return "\n  ".join([first, *where, *rest])
+
+
+def _stop_beside(run: Run, finding: Reported, stack: list[places.Place]) -> None:
+    """A thread that hangs never comes to a line at which it could stop, so another stands in."""
+    step = Step(run.step, None, Unknown(HANGING), unknown=HANGING)
+    name = "The script (hanging)"
+    threading.Thread(target=stop_at, args=(step, finding, stack), name=name, daemon=True).start()
 
 
 def stop_at(step: Step | None, finding: Reported, stack: list[places.Place]) -> None:

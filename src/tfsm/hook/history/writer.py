@@ -19,7 +19,8 @@ import tensorflow as tf
 
 from ..model import curves, user_code, values
 from ..model.run import Run
-from ..protocol import record, secrets
+from ..model.threads import here
+from ..protocol import diagnostics, record, secrets
 from ..protocol.findings import TURN_OFF, Reported
 from ..protocol.record import Record
 from ..rerun import snapshot
@@ -39,8 +40,8 @@ class Impossible(Exception):
 
 
 class Records:
-    def __init__(self, run: Run) -> None:
-        self._run, self._count = run, 0
+    def __init__(self, run: Run, is_requested: bool = False) -> None:
+        self._run, self._count, self._mark = run, 0, record.ON_REQUEST * is_requested
         self._name = run.job.name.removeprefix("tfsm-") or os.environ["TRAINING_JOB_NAME"]
         self.kept: list[Record] = []
 
@@ -49,7 +50,14 @@ class Records:
             raise Impossible("only fit() and tape loops on the main thread can be")
         self._count += 1
         file = self._file(self._count, saved.logged.step)
-        written = Record(file, _write(file, lambda to: self._fill(to, saved, finding)))
+        try:
+            with here.set(muted=True):
+                written = Record(file, _write(file, lambda to: self._fill(to, saved, finding)))
+        except Impossible:
+            raise
+        except Exception as error:
+            diagnostics.note("Could not write a record", error)
+            raise Impossible(getattr(error, "strerror", None) or repr(error)) from None
         self.kept.append(written)
         while len(self.kept) > KEPT_RECORDS:
             self.kept.pop(0).file.unlink(missing_ok=True)
@@ -90,7 +98,7 @@ class Records:
         written.file = written.file.replace(written.file.with_name(name))
 
     def _file(self, number: int, step: int) -> Path:
-        name = f"{os.environ['SM_CURRENT_HOST']}-{number}-step-{step}"
+        name = f"{os.environ['SM_CURRENT_HOST']}{self._mark}-{number}-step-{step}"
         return Path(self._run.job.output_dir, record.FOLDER, record.PATTERN.replace("*", name))
 
     def _fill(

@@ -24,6 +24,9 @@ class Curves:
         if len(values) > 2 * KEPT_STEPS:
             self._values[name] = dict(list(values.items())[-KEPT_STEPS:])
 
+    def latest(self, name: str, count: int) -> list[float]:
+        return list(self._values[name].values())[-count:]
+
     def series(self, name: str) -> Series:
         latest = max(list(self._values["loss"]), default=0)
         kept = sorted(self._values[name].items())

@@ -17,6 +17,7 @@ class Mode:
     has_all_rules: bool
     is_replay: bool
     records: bool
+    monitors: bool
     rules: frozenset[str]  # whose findings count
     fatal: frozenset[str]  # whose findings end the run at once
 
@@ -30,21 +31,24 @@ class Mode:
             has_all_rules=job.all_rules,
             is_replay=bool(job.replay),
             records=job.record,
+            monitors=job.monitor,
             rules=frozenset(_rules(job)),
             fatal=frozenset(_fatal(job)),
         )
 
     @property
     def watches_steps(self) -> bool:
-        return self.reruns or self.records
+        return self.reruns or self.records or self.monitors
 
 
 def _rules(job: Job) -> set[str]:
     if job.replay:  # a recorded NaN must not be put down to the loss before it
         has_diverged = record.read(job.replay)["finding"]["rule"] == "divergence"
-        return {*findings.RULES} - {"nan-metric", "" if has_diverged else "divergence"}
+        off = {*findings.OF_THE_MONITOR, "nan-metric", "" if has_diverged else "divergence"}
+        return {*findings.RULES} - off
     asked = findings.OF_NAN if job.on_nan else findings.OF_A_RECORD * job.record
-    chosen = {*(findings.RULES if job.all_rules else asked)} - {*job.rules_off}
+    chosen = {*(findings.RULES if job.all_rules else (*asked, *findings.OF_EVERY_RUN))}
+    chosen -= {*job.rules_off, *findings.OF_THE_MONITOR * (not job.monitor)}
     return chosen | {*findings.OF_NAN * job.stop_on_nan}
 
 

@@ -9,7 +9,9 @@ from ..protocol import diagnostics
 from ..protocol.console import say
 from ..protocol.findings import Reported
 from ..protocol.job import Job
+from .clock import Clock
 from .curves import Curves
+from .memory import Memory
 from .mode import Mode
 from .threads import here
 
@@ -46,23 +48,35 @@ class Failsafe:
             say(f"{why}. It is off for the rest of this run, which goes on as it would have.")
 
 
+class Request:
+    """For a record of the next step."""
+
+    def __init__(self) -> None:
+        self.is_open, self.refusal = False, ""
+
+    def begin(self, refusal: str) -> None:
+        self.is_open, self.refusal = not refusal, refusal
+
+
 class Run:
-    def __init__(self, job: Job) -> None:
-        self.job, self.mode = job, Mode.of(job)
+    def __init__(self, job: Job, memory: Memory | None = None) -> None:
+        self.job, self.mode, self.memory = job, Mode.of(job), memory or Memory()
         self.step = 0  # the number of the training step that runs now or ran last
         self.steps_watched, self.began = 0, time.time()
         # A replay neither stops nor checks until it has come to its recorded steps.
         self.from_step = NEVER if job.replay else job.from_step
         self.is_checking = not job.replay
-        self.curves = Curves()
+        self.curves, self.clock, self.request = Curves(), Clock(), Request()
         self.findings: list[Reported] = []
         self.skipped: dict[str, str] = {}  # the reason, by rule
-        self.notes: list[str] = []  # for the summary: what a sound program may also show
+        self.notes: list[Reported] = []  # what a sound program may also show
+        self.remarks: list[str] = []  # for the summary
         self.has_examined = False  # a step has been put to the rules that need its ops
         self.closing_lines: list[str] = []  # a traceback would push them out of sight
         self.watching = Failsafe("Watching the steps")
         self.watching.is_on = False  # until its patches are in
         self.logging = Failsafe("The recorder", self._end_recording)  # which also serves reruns
+        self.logging.is_on = job.record or self.mode.reruns
         self.recorder = Failsafe("The recorder", self._end_recording)
         self.recorder.is_on = job.record
 
@@ -72,4 +86,5 @@ class Run:
 
     def _end_recording(self) -> None:
         self.recorder.is_on = False
-        self.watching.is_on &= self.mode.reruns
+        self.logging.is_on &= self.mode.reruns
+        self.watching.is_on &= self.mode.reruns or self.job.monitor

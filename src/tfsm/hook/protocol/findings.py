@@ -6,6 +6,10 @@ from dataclasses import dataclass, fields
 
 # Most likely cause first.
 RULES = (
+    "deadlock",
+    "endless-data",
+    "uneven-hosts",
+    "out-of-memory",
     "bad-record",
     "out-of-range",
     "short-batch",
@@ -25,14 +29,23 @@ RULES = (
     "validation-skew",
     "nan-metric",
     "error",
+    "stall",
+    "memory-growth",
+    "slow-input",
+    "slow-inference",
+    "retracing",
 )
+HANGS = ("deadlock", "endless-data", "uneven-hosts")  # --check ends the script
+OF_EVERY_RUN = (*HANGS, "out-of-memory", "stall", "memory-growth")
+OF_THE_MONITOR = (*OF_EVERY_RUN, "slow-input", "slow-inference", "retracing")
+REQUESTED = "requested"  # in the place of a rule, in a record that someone has asked for
 FAILING = ("nan", "divergence", "skipped-updates")  # under --stop-on-nan
 OF_NAN = (*FAILING, "nan-metric")  # all that it applies
 OF_A_RECORD = ("nan", "divergence")  # all that a run applies which only records
 TURN_OFF = "To turn this rule off,"
 # In the output folder.
-FILE = "findings.json"
-NOTES = ".findings-"  # with a host's name: its findings, and all that the report shows of them
+FILE, NOTES_FILE = "findings.json", "notes.json"
+OF_A_HOST = ".findings-"  # with its name: its findings and notes, and all that the report shows
 
 
 def are_alike(rule: str, other: str) -> bool:

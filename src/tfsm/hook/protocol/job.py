@@ -87,6 +87,9 @@ class Job(Paths, Options, Script):
     rules_off: list[str] = field(default_factory=list)
     homes: list[str] = field(default_factory=list)  # `folders`, as the project names them
     keeps_xla: bool = False
+    monitor: bool = False
+    live_address: str = ""  # in S3, where a cloud job's status and requests go
+    upload_options: dict[str, str] = field(default_factory=dict)
     record: bool = False
     record_mb: int = 0
     hashes: dict[str, str] = field(default_factory=dict)  # of the source files, for a record

@@ -36,7 +36,12 @@ class Options:
     )
     tfdbg: bool = _flag(False, LOCAL_VERBS, "Open the terminal debugger for Session code.")
     host: int = _flag(1, ("debug",), "Debug algo-N (default 1).")
-    replay: str = _flag("", LOCAL_VERBS, "Open a recorded failure.", metavar="last|RUN|JOB|PATH")
+    replay: str = _flag(
+        "",
+        LOCAL_VERBS,
+        "Open a recorded failure, or a running job's next step.",
+        metavar="last|RUN|JOB|PATH",
+    )
     sample: str = _flag("", LOCAL_VERBS, "In a replay, stands in for S3's data.", metavar="FOLDER")
     online: bool = _flag(False, LOCAL_VERBS, "In a replay, let the script use the network.")
     edits: tuple[str, ...] = ()  # what has changed since the record

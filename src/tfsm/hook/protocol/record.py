@@ -16,6 +16,7 @@ MANIFEST = "record.json"
 LARGEST_MANIFEST = 32 * 2**20  # bytes
 FOLDER = "data"  # in the output folder. SageMaker uploads it also when a job fails.
 PATTERN = "tfsm-record-*.npz"
+ON_REQUEST = "-now"  # follows the host's name in that of a record which is no failure's
 Number = Union[bool, int, float, None]
 
 
@@ -97,6 +98,10 @@ class Outcome(TypedDict):
 
 class Unreadable(Exception):
     """Its text follows the file's name, and names the fix."""
+
+
+def is_requested(name: str) -> bool:
+    return f"{ON_REQUEST}-" in name
 
 
 def damaged(why: object) -> Unreadable:

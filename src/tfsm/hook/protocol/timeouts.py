@@ -18,6 +18,8 @@ DEFAULTS = {
     "save": 120,  # after Stop, for a script that handles SIGTERM: as long as SageMaker waits
     "kill": 2,  # after Stop, for any other script in a container
     "stop": 5,  # for the last output, and for a script on the process target that ignores Stop
+    "stall": 60,  # for a step to end, before a note says where the script is
+    "record": 120,  # for a running job to record its next step
     "search": 3600,  # for the one pass over a dataset that finds a bad record
 }
 
@@ -26,9 +28,10 @@ def seconds(name: str) -> float:
     return float(os.environ.get(PREFIX + name.upper()) or DEFAULTS[name])
 
 
-def overrides() -> dict[str, str]:
+def overrides(only: str = "") -> dict[str, str]:
     """The variables that are set, to hand on to a container."""
-    return {name: text for name, text in os.environ.items() if name.startswith(PREFIX) and text}
+    start = PREFIX + only.upper()
+    return {name: text for name, text in os.environ.items() if name.startswith(start) and text}
 
 
 def mistake() -> str:

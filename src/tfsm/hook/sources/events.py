@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from ..data.arrays import Given
 from ..protocol.findings import Reported
+from ..tracing.calls import Call
 from .session_step import SessionStep
 from .step import Step
 
@@ -24,6 +25,10 @@ class Events(Protocol):
     def on_session_step(self, step: Step, details: SessionStep) -> None: ...
 
     def on_inference(self, step: Step, is_new: bool) -> None: ...
+
+    def on_trace(self, call: Call, seconds: float) -> None: ...
+
+    def on_evaluated(self, given: Given) -> None: ...
 
     def on_write(self, handle: Any, value: Any) -> None: ...
 

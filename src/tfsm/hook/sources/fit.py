@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
 
 from ..adapters import keras_private, patches, pausing, tf_private
 from ..data.arrays import Given
-from ..model import values
+from ..model import places, values
 from ..model.threads import here
 from ..rerun import snapshot
 from . import stepwise
@@ -31,12 +33,17 @@ class Fit:
         callbacks = keras.callbacks.CallbackList
         patches.observe(callbacks, "on_train_batch_begin", _begin_batch)
         patches.wrap(callbacks, "on_train_batch_end", _end_batch)
-        patches.wrap(callbacks, "on_epoch_begin", _begin_epoch)
+        patches.wrap(callbacks, "on_epoch_begin", self._begin_epoch)
         patches.wrap(callbacks, "on_epoch_end", self._end_epoch)
         for phase in ("fit", "evaluate", "predict"):
             patches.wrap(keras.Model, phase, functools.partial(self._in_phase, phase))
         if self._run.mode.reruns:
             stepwise.install_in(keras, self._drive)
+
+    def _begin_epoch(self, original: Any, callbacks: Any, /, *rest: Any, **named: Any) -> Any:
+        if current.given and rest and type(rest[0]) is int:
+            current.given.epoch, current.given.began = rest[0], self._run.clock.now()
+        return original(callbacks, *rest, **named)
 
     def _end_epoch(self, original: Any, /, *arguments: Any, **keywords: Any) -> Any:
         here.turn = None  # the data may have run out
@@ -51,9 +58,15 @@ class Fit:
                 shown = pausing.call_untraced(self._shown, phase, model)
             if phase == "fit" and not self._run.mode.reruns:
                 given.count_steps = _counter_of_steps(model)
-        with here.set(phase=phase, turn=None), current.set(given=given, shown=shown, batch=None):
+        with (
+            here.set(phase=phase, turn=None),
+            current.set(given=given, shown=shown, batch=None),
+            self._timed(phase, given),
+        ):
             if phase != "fit":
-                return original(model, *rest, **named)
+                result = original(model, *rest, **named)
+                self._tell(self._steps.events.on_evaluated, given)
+                return result
             if self._drive:
                 rest, named = (), given.arguments | _one_step(given)
             self._tell(self._steps.events.on_start, model, given)
@@ -62,6 +75,19 @@ class Fit:
             self._tell(self._steps.events.on_training_end)
             self._tell(self._steps.history.spare_the_disk)
             return result
+
+    @contextmanager
+    def _timed(self, phase: str, given: Given) -> Iterator[None]:
+        clock = self._run.clock
+        if phase == "fit":
+            clock.begin()
+        given.phase, given.began = phase, clock.now()
+        given.lines = [(place.file, place.line) for place in places.lines()]
+        outer, clock.given = clock.given, weakref.ref(given)
+        try:
+            yield
+        finally:
+            clock.given = outer
 
     def _tell(self, event: Callable[..., None], *arguments: Any) -> None:
         if self._run.watching.is_on:
@@ -85,12 +111,6 @@ def _end_batch(original: Any, /, *arguments: Any, **keywords: Any) -> Any:
     if here.phase == "fit":
         here.turn = None
     return original(*arguments, **keywords)
-
-
-def _begin_epoch(original: Any, callbacks: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if current.given and arguments and type(arguments[0]) is int:
-        current.given.epoch = arguments[0]
-    return original(callbacks, *arguments, **keywords)
 
 
 def _run_step(original: Any, /, *arguments: Any, **keywords: Any) -> Any:

@@ -13,6 +13,7 @@ from ..history.batches import Copier
 from ..history.step_log import kept_outputs
 from ..model import values
 from ..model.threads import here
+from ..protocol import status
 from ..rerun import effects, op_log, roles
 from ..rerun.breakpoint_run import BreakpointRun
 from ..rerun.sandbox import Sandbox
@@ -45,6 +46,10 @@ class _Known:
             trainings[key] = self.training
         for resource in written:
             roles.touch(resource.handle)
+        self.spans_hosts = functions.spans_hosts(call.graph)
+        self.activity = status.STEPS if self.trains else status.PREDICTION * bool(self.weights)
+        if self.activity == status.PREDICTION and any(roles.metric_of(r.key) for r in written):
+            self.activity = status.VALIDATION
 
 
 class Graphs:
@@ -56,7 +61,7 @@ class Graphs:
 
     def run(self, call: Call) -> Any:
         watching, is_free = self._run.watching, not (here.muted or here.eager)
-        step, shown, take = None, None, call.run_graph
+        step, shown, known, take = None, None, None, call.run_graph
         if watching.is_on:
             with watching, op_log.paused():
                 known = call.trace.stash.of(_Known, call, self._trainings) if is_free else None
@@ -67,6 +72,12 @@ class Graphs:
                         self._steps.on_write(resource.handle)
                 if known and functions.wants_eager(self._run, call):
                     shown, take = self._run_for_stops(call, step, known.weights)
+        clock = self._run.clock
+        if known:
+            clock.activity, clock.is_in_collective = (
+                status.STEPS if here.in_step else known.activity,
+                known.spans_hosts,
+            )
         try:
             result = take()
         except tf.errors.OpError as error:
@@ -74,10 +85,16 @@ class Graphs:
                 with watching:
                     self._note_failure(error, call, step)
             raise
+        finally:
+            if known:
+                clock.activity, clock.is_in_collective = status.STEPS * here.in_step, False
         if watching.is_on and is_free:
             with watching:
                 self._after(call, result, step, shown)
         return result
+
+    def traced(self, call: Call, seconds: float) -> None:
+        self._steps.events.on_trace(call, seconds)
 
     def tracing_failed(self, call: Call) -> None:
         """A breakpoint above the line that failed can still stop."""
@@ -92,8 +109,7 @@ class Graphs:
     def _begin(self, call: Call, known: _Known, training: Training) -> Step:
         steps, stack = self._steps, None if here.turn else Stack()
         position = loops.position(stack)
-        if steps.counter.number_at(position) > steps.counter.counted:
-            steps.events.before_step()
+        steps.before_call(position, stack)
         copier = steps.copier()
         step = Step(0, copier.keep_call(call), current.batch, known.weights, position)
         steps.counter.begin(step)

@@ -78,20 +78,14 @@ def replace(stack: Stack, call: Call | None, change: Callable[[str, Any], Any]) 
 
 def _attributes(names: dict[str, Any], changing: loops.Changing) -> list[tuple[str, Any, str]]:
     """The numbers on `self`, and any that the loop sets: a path, with the dict and key."""
-    own = _own_names(names.get("self"))
+    own = loops.own_names(names.get("self"))
     found = [(f"self.{name}", own, name) for name in own if name[0] != "_"]
     for first, *middle, last in changing.attributes:
-        holder = _own_names(names.get(first))
+        holder = loops.own_names(names.get(first))
         for name in middle:
-            holder = _own_names(holder.get(name))
+            holder = loops.own_names(holder.get(name))
         found.append((".".join([first, *middle, last]), holder, last))
     return [each for each in found if isinstance(each[1].get(each[2]), (int, float, np.number))]
-
-
-def _own_names(thing: object) -> dict[str, Any]:
-    """With none of its Python."""
-    names = object.__getattribute__(thing, "__dict__") if type(thing).__dictoffset__ else {}
-    return names if type(names) is dict else {}
 
 
 def _is_batch(value: Any) -> bool:

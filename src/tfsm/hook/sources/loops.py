@@ -6,7 +6,7 @@ import ast
 import functools
 import inspect
 import linecache
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple, Union
 
@@ -103,7 +103,7 @@ def follows(earlier: Position, error: BaseException) -> bool:
 
 
 def _changing(code: CodeType, line: int) -> Changing:
-    around = _enclosing(code.co_filename, line)
+    around = enclosing(code.co_filename, line)
     found = [node for node in around if isinstance(node, (ast.For, ast.While))]
     given = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     targets = _stored(found[0].target) if found and isinstance(found[0], ast.For) else ()
@@ -120,7 +120,7 @@ def read_in_block(frame: FrameType) -> set[str] | None:
 
 
 def block_at(file: str, line: int) -> ast.With | None:
-    return next((node for node in _enclosing(file, line) if isinstance(node, ast.With)), None)
+    return next((node for node in enclosing(file, line) if isinstance(node, ast.With)), None)
 
 
 @functools.cache
@@ -135,8 +135,14 @@ def names_read(file: str, line: int) -> set[str] | None:
     return {word for word, name in first_uses.items() if isinstance(name.ctx, ast.Load)}
 
 
+def around(lines: Iterable[tuple[str, int]]) -> list[tuple[str, Loop]]:
+    """The loops around a stack's lines, innermost first, each with its file."""
+    nodes = ((file, node) for file, line in lines for node in enclosing(file, line))
+    return [(file, node) for file, node in nodes if isinstance(node, (ast.For, ast.While))]
+
+
 def _loops_around(frame: FrameType) -> list[Loop]:
-    nodes = _enclosing(frame.f_code.co_filename, frame.f_lineno or 0)
+    nodes = enclosing(frame.f_code.co_filename, frame.f_lineno or 0)
     is_inline = frame.f_code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>", "<lambda>")
     return [] if is_inline else [node for node in nodes if isinstance(node, (ast.For, ast.While))]
 
@@ -148,7 +154,7 @@ def _is_a_part(loop: Loop, frame: FrameType, outer: Loop, outer_frame: FrameType
         return False
     scope: ast.AST = outer
     if frame is not outer_frame:
-        scope = _enclosing(frame.f_code.co_filename, loop.lineno)[-1]
+        scope = enclosing(frame.f_code.co_filename, loop.lineno)[-1]
     return bool(_trainers(scope, frame) - _trainers(loop, frame))
 
 
@@ -161,7 +167,7 @@ def _trainers(scope: Any, frame: FrameType) -> frozenset[object]:
         nodes = [node for statement in scope.body for node in _outside_loops(statement)]
         words = {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes}
         callees = (node.func for node in nodes if isinstance(node, ast.Call))
-        codes = {ast.unparse(callee): _code_of(_value(callee, frame)) for callee in callees}
+        codes = {ast.unparse(callee): _code_of(value_of(callee, frame)) for callee in callees}
         found: set[object] = {
             name for name, code in codes.items() if code and _train(_words(code, frame, depth=2))
         }
@@ -185,12 +191,18 @@ def _code_named(word: str, frame: FrameType) -> CodeType | None:
     return _code_of(getattr(type(names.get("self")), word, None) if thing is None else thing)
 
 
-def _value(node: ast.AST, frame: FrameType) -> object:
+def value_of(node: ast.AST, frame: FrameType) -> object:
     """Of a name or a chain of attributes, without running any property."""
     if isinstance(node, ast.Attribute):
-        return inspect.getattr_static(_value(node.value, frame), node.attr, None)
+        return inspect.getattr_static(value_of(node.value, frame), node.attr, None)
     word = getattr(node, "id", "")
     return places.read_locals(frame, [word]).get(word, frame.f_globals.get(word))
+
+
+def own_names(thing: object) -> dict[str, Any]:
+    """With none of its Python."""
+    names = object.__getattribute__(thing, "__dict__") if type(thing).__dictoffset__ else {}
+    return names if type(names) is dict else {}
 
 
 def _code_of(thing: object) -> CodeType | None:
@@ -222,17 +234,17 @@ def _stored(tree: ast.AST) -> set[str]:
 
 
 @functools.cache
-def _enclosing(file: str, line: int) -> list[ast.AST]:
+def enclosing(file: str, line: int) -> list[ast.stmt]:
     """The statements around a line, innermost first, up to and with its function."""
-    found: list[ast.AST] = []
-    for node in ast.walk(_parse(file)):  # from the outside in
+    found: list[ast.stmt] = []
+    for node in ast.walk(parse(file)):  # from the outside in
         if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
-            found = [node] if isinstance(node, SCOPES) else [node, *found]
+            found = [node, *found * (not isinstance(node, SCOPES))]
     return found
 
 
 @functools.cache
-def _parse(file: str) -> ast.AST:
+def parse(file: str) -> ast.AST:
     with diagnostics.swallowed(f"read the loops of {file}", SyntaxError, ValueError):
         return ast.parse("".join(linecache.getlines(file)))  # it may have been edited since
     return ast.Module([], [])

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..adapters import tf_private
+from ..debugger import stops
 from ..history import reader, sites, tensors, writer
 from ..history.sites import FIT, Inputs, TrainingSite, Where
 from ..model import places, values
@@ -53,6 +54,7 @@ class Player:
         # For a stop at the failing step, should it not fail.
         self._scene: tuple[Snapshot, list[places.Place]] | None = None
         self._step: Step | None = None
+        self._earlier_stops = 0
         for seed in (random.seed, np.random.seed, tf.random.set_seed):
             seed(0)  # or a second replay could pass by chance
 
@@ -98,6 +100,8 @@ class Player:
         self._note_step()
         recorded = self._finding
         self._steps.events.on_replay_end(recorded)
+        if recorded.rule == findings.REQUESTED:
+            self._end_requested()
         if self._job.edits:
             if why := self._why_unsure():
                 say(f"Step {recorded.step} ran without the failure, but a replay cannot tell {why}")
@@ -110,11 +114,24 @@ class Player:
             f"replay cannot tell whether a fix works. {self._likely_cause()} The recorded finding, "
             f"at {recorded.file}:{recorded.line}:\n  " + recorded.message.replace("\n", "\n  ")
         )
+        self._stop_at_step()
+        raise RunEnded(1)
+
+    def _end_requested(self) -> NoReturn:
+        """It has no failure to judge."""
+        lacks = self._manifest["lacks"]
+        if doubt := f"the record lacks {lacks}" if lacks else self._unused:
+            say(f"This was not quite the job's own step: {doubt}.")
+        if stops.count == self._earlier_stops:
+            self._stop_at_step()
+        say(f"Step {self._finding.step} has run here, with no failure. The job is not affected.")
+        raise RunEnded(0)
+
+    def _stop_at_step(self) -> None:
         if self._scene and self._step:
             before, stack = self._scene
             with before.restored():
-                self._show(self._step.as_of(None), recorded, stack)
-        raise RunEnded(1)
+                self._show(self._step.as_of(None), self._finding, stack)
 
     def _why_unsure(self) -> str:
         start, outcomes = "whether your edit has mended it:", self._job.outcomes
@@ -261,8 +278,9 @@ class Player:
         self._steps.counter.go_to(take["step"])
         inject(take)
         if take is self._failing:
-            self._steps.history.wants_snapshot = True
-            if self._run.mode.debugger and not self._job.edits:
+            self._steps.history.wants_snapshot, self._earlier_stops = True, stops.count
+            is_requested = self._finding.rule == findings.REQUESTED
+            if self._run.mode.debugger and (is_requested or not self._job.edits):
                 self._scene = Snapshot(self._reader.resources), places.current()
         return take
 

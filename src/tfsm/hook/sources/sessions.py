@@ -42,6 +42,11 @@ def install(steps: Steps) -> None:
     tf_private.around_sessions(_create_op, _open_session, functools.partial(_run, steps))
 
 
+def time_runs(run: Run) -> None:
+    """In every run. Any call counts as a step, since only a search of its graph would tell."""
+    tf_private.after_session_runs(lambda *_, **__: run.clock.end_step(run.step))
+
+
 def _notes(graph: Any) -> Notes:
     if not hasattr(graph, "tfsm_notes"):
         graph.tfsm_notes = Notes()

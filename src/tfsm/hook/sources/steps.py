@@ -17,7 +17,8 @@ from ..rerun.snapshot import Resource, Snapshot
 from . import readings
 from .counting import Counter
 from .events import Events
-from .loops import Stack
+from .loops import Position, Stack
+from .requested import Requested
 from .step import Step, current
 
 
@@ -32,7 +33,18 @@ class Steps:
         self.run, self.events = run, events
         self.counter, self.sites = Counter(run, on_new_stops), Sites(run)
         self.history = History(run, events.before_snapshot)
+        self.requested = Requested(run, self.history)
         self._thread = _Thread()
+
+    def before_call(self, position: Position, stack: Stack | None) -> None:
+        """Ahead of a call or a tape that may train."""
+        if self.counter.number_at(position) > self.counter.counted:
+            self.events.before_step()
+            self.requested.before_step()
+        clock = self.run.clock
+        clock.lines = stack.lines if stack else current.given.lines if current.given else ()
+        if clock.began is None:
+            clock.begin()
 
     def copier(self) -> Copier:
         self._thread.copier = Copier(self._thread.copier)
@@ -78,6 +90,8 @@ class Steps:
             curves.put("learning_rate", step.number, reading.rate)
         if reading.loss is not None:
             curves.put("loss", step.number, reading.loss)
+        self.run.clock.end_step(step.number)
+        self.requested.on_step(step, self.is_closed(step))
         self.events.on_step(step)
 
     def before_update(self, step: Step) -> None:

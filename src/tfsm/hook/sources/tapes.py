@@ -20,6 +20,7 @@ from ..history.history import CHEAP
 from ..history.sites import Inputs, Where
 from ..model import places, values
 from ..model.threads import here
+from ..protocol import status
 from ..rerun import op_log, snapshot
 from ..rerun.op_log import OpLog, Taken
 from ..tracing import traces
@@ -81,8 +82,7 @@ class Tapes:
             self._before()
         block, steps, mode = self._block, self._steps, self._run.mode
         position = loops.position(stack := loops.Stack(caller))
-        if steps.counter.number_at(position) > steps.counter.counted:
-            steps.events.before_step()
+        steps.before_call(position, stack)
         is_users = caller in stack.frames[:1]
         if here.phase == "fit":
             block.where, given = steps.where_in_fit(), {inputs.BATCH: current.batch}
@@ -106,14 +106,14 @@ class Tapes:
         if has_ops or mode.debugger:  # for tfsm.layers
             step.op_log = OpLog(batch, has_ops=has_ops)
             block.logging.enter_context(step.op_log.recording())
-        here.in_step = True
+        here.in_step, self._run.clock.activity = True, status.STEPS
 
     def _exit(self, original: Any, tape: Any, *details: Any) -> Any:
         block = self._block
         if tape in block.open:
             block.open.remove(tape)
             if not block.open:
-                here.in_step = False
+                here.in_step, self._run.clock.activity = False, ""
                 block.logging.close()
                 with self._run.watching:
                     if isinstance(details[1], Exception) and block.step:

@@ -43,6 +43,7 @@ class Call:
     feed: Any = ()  # what `execute` takes
     is_fed: bool = False  # we have pulled its batch
     wanted: Any = None  # the values of the trace's `wanted`, once the graph has run
+    traced_at: float = 0  # by the run's clock, if it has needed a new graph
 
     @classmethod
     def of_python(cls, function: Any, arguments: Any, keywords: Any, trace: Trace | None) -> Call:

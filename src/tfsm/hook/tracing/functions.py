@@ -32,6 +32,8 @@ _UNTRACED = Trace()  # until a call's own is known
 class Listener(Protocol):
     def run(self, call: Call) -> Any: ...
 
+    def traced(self, call: Call, seconds: float) -> None: ...
+
     def tracing_failed(self, call: Call) -> None: ...
 
 
@@ -85,6 +87,9 @@ class Functions:
             raise
         finally:
             current.call = outer
+            if call.traced_at and eager and not here.muted and self._run.watching.is_on:
+                with self._run.watching:
+                    self._listener.traced(call, self._run.clock.now() - call.traced_at)
 
     def _execute(
         self,
@@ -131,6 +136,8 @@ class Functions:
                 return watched.__wrapped__(*given, **named)
 
         watched = tf_private.decorating(python_func, patches.unseen(record))
+        if call:
+            call.traced_at = call.traced_at or self._run.clock.now()
         shortcut.forget_all()
         collecting = gc.isenabled()
         gc.disable()  # a graph's many new objects make each collection slow, and few are garbage

@@ -69,6 +69,6 @@ def ending(job: Any, output: Path | None) -> str:
     if not output:
         return f"{lines[0]}\nTo fetch its results: tfsm jobs fetch {name}"
     lines.append(f"Its files are in {output}")
-    if records.files_in(output):
+    if records.failures_in(output):
         lines.append(f"To open its record: tfsm debug --replay {name}")
     return "\n".join(lines)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tfsm.common.errors import UsageError
-from tfsm.hook.protocol import secrets
+from tfsm.hook.protocol import secrets, timeouts
 from tfsm.hook.protocol.job import CHECKPOINTS, DATA, TOOL, Job
 from tfsm.hook.protocol.options import Options
 from tfsm.project import job_names, job_secrets
@@ -21,6 +21,7 @@ from tfsm.targets.cloud import (
     fields,
     image,
     inputs,
+    live,
     local_files,
     sdk_config,
     secret_places,
@@ -50,12 +51,9 @@ class Plan:
 
     @property
     def upload_options(self) -> dict[str, str]:
-        """A bucket that wants a key for the model wants it for the code too."""
-        output, options = self.request["OutputDataConfig"], self.bucket.if_ours
+        output = self.request["OutputDataConfig"]
         is_there = f"{output['S3OutputPath']}/".startswith(f"s3://{self.bucket.name}/")
-        if is_there and (key := output.get("KmsKeyId")):
-            options |= {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": key}
-        return options
+        return self.bucket.if_ours | (live.encryption(self.request) if is_there else {})
 
 
 def plan(settings: Settings, options: Options, run: Run, session: Any, uploader: Uploader) -> Plan:
@@ -159,7 +157,9 @@ def _for_the_hook(settings: Settings, options: Options, request: Fields, ours: s
     return replace(
         description.describe(replace(settings, hyperparameters=values), options),
         channels={name: f"{DATA}/{name}" for name in names},
-        environment=request["Environment"],
+        environment=timeouts.overrides("stall") | request["Environment"],
+        live_address="" if request.get("EnableNetworkIsolation") else live.address_of(request),
+        upload_options=live.encryption(request),
         checkpoints=request["CheckpointConfig"]["LocalPath"],
     )
 

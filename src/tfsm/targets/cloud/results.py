@@ -5,15 +5,13 @@ from typing import Any
 
 from tfsm.common import archives, aws, aws_errors, cache, downloads
 from tfsm.common.errors import TfsmError, UsageError
-from tfsm.hook.protocol import findings, record
+from tfsm.hook.protocol import record, status
 from tfsm.hook.protocol.options import Options
 from tfsm.project import job_names, records
 from tfsm.project.records import CloudJob
-from tfsm.report import notes
+from tfsm.report import entries
 from tfsm.targets.cloud import artifacts
 from tfsm.targets.cloud.watch import ENDED, still_running
-
-NOTES = f"{findings.NOTES}*.json"
 
 
 def describe(job: CloudJob) -> Any:
@@ -45,7 +43,7 @@ def fetch(job: CloudJob, project: Path) -> Path:
         described = describe(job)
         if described["TrainingJobStatus"] not in ENDED:
             raise TfsmError(
-                "SageMaker uploads a record only when its job ends. "
+                "SageMaker uploads the results only when the job ends. "
                 + still_running(job.name, aws.session(job.region).region_name)
             )
         address = artifacts.address_of(described, artifacts.OUTPUT)
@@ -65,13 +63,14 @@ def fetch(job: CloudJob, project: Path) -> Path:
 
 
 def fetch_findings(output: Path, options: Options) -> None:
-    """Once its output is here. Under --check the list is written even if it is empty."""
+    """Once its output is here. Under --check the lists are written even if they are empty."""
     if options.check:
-        notes.write_list(output, [])
+        entries.write_empty_lists(output)
     report_findings(output, options)
 
 
 def report_findings(output: Path, options: Options) -> None:
-    with notes.followed(output, options):
-        for file in (output / record.FOLDER).glob(NOTES):
-            file.replace(output / file.name)
+    with entries.followed(output, options):
+        for pattern in (entries.OF_HOSTS, status.PATTERN):
+            for file in (output / record.FOLDER).glob(pattern):
+                file.replace(output / file.name)

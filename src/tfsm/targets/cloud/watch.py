@@ -58,9 +58,9 @@ def _stream_logs(session: Any, name: str, transcript: Transcript, style: Style) 
     def read(job: Any) -> bool:
         """All that has come. Say whether anything has."""
         has_news = False
-        for stream in _streams(logs, name):
+        for stream in streams(logs, name):
             several = job["ResourceConfig"].get("InstanceCount") != 1
-            label = f"[{stream.partition('/')[2].rpartition('-')[0]}] " if several else ""
+            label = f"[{host_of(stream)}] " if several else ""
             host, position = hosts.setdefault(stream, Stream(label, style)), None
             while host.position != position:  # a page in the middle can be empty
                 position = host.position
@@ -90,7 +90,11 @@ def _stream_logs(session: Any, name: str, transcript: Transcript, style: Style) 
     return job
 
 
-def _streams(logs: Any, name: str) -> list[str]:
+def host_of(stream: str) -> str:
+    return stream.partition("/")[2].rpartition("-")[0]
+
+
+def streams(logs: Any, name: str) -> list[str]:
     pages = logs.get_paginator("describe_log_streams").paginate(
         logGroupName=LOG_GROUP, logStreamNamePrefix=f"{name}/"
     )

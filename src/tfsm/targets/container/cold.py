@@ -14,7 +14,7 @@ from tfsm.ide import debugger, mappings
 from tfsm.link.ide_end import Link
 from tfsm.project import hyperparameters, runs, training_image
 from tfsm.project.schema import Settings
-from tfsm.report import notes
+from tfsm.report import entries
 from tfsm.targets import description, outcome
 from tfsm.targets.container import links, volumes
 from tfsm.targets.container.attend import Session
@@ -30,7 +30,7 @@ def run_cold(session: Session, on_start: Callable[[Plan], None] = lambda _: None
     settings, options = session.settings, session.options
     with (
         runs.Run.create(settings.project) as run,
-        notes.followed(run.output, options),
+        entries.followed(run.output, options),
         LocalMode(run, options.verbose) as local_mode,
     ):
         plan = make_plan(settings, options, run.scratch, session.link)

@@ -21,14 +21,14 @@ from filelock import FileLock
 
 from tfsm.common import PACKAGE, STATE, not_pydevd
 from tfsm.docker import client, images
-from tfsm.hook.protocol import diagnostics
+from tfsm.hook.protocol import diagnostics, findings
 from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.job import VERDICT
 from tfsm.hook.protocol.options import Options
 from tfsm.project import runs
 from tfsm.project.schema import Settings
-from tfsm.report import notes
+from tfsm.report import entries, frame
 from tfsm.targets import outcome
 from tfsm.targets.container import cold, way_in
 from tfsm.targets.container.attend import ContainerLost, Session
@@ -65,7 +65,7 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
     if not taken:
         return None
     spare, host = taken
-    with spare, notes.followed(spare.output, session.options):
+    with spare, entries.followed(spare.output, session.options):
         say(f"Starting {plan.script} in the spare container.")
         try:
             session.prepare(spare)
@@ -83,8 +83,8 @@ def _run_warm(session: Session, plan: Plan) -> int | None:
             (spare.output / runs.LOG).unlink()
             return None
     runs.sweep(project)
-    page = spare.output / notes.PAGE  # its folder has just been renamed
-    if page.exists() and not session.options.stop_on_nan:
+    page = spare.output / frame.PAGE  # its folder has just been renamed
+    if (spare.output / findings.FILE).exists() and not session.options.stop_on_nan:
         say(f"The report is now {page.as_uri()}")
     return outcome.of_run(status, spare.output, session.options, who)
 

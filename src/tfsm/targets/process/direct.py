@@ -4,22 +4,23 @@ import dataclasses
 import os
 import sys
 import threading
-import time
+from contextlib import ExitStack
 from pathlib import Path
+
+import psutil
 
 from tfsm.common import interrupts
 from tfsm.common.errors import UsageError
 from tfsm.hook.adapters import pydevd_private
 from tfsm.hook.boot import contract, runner
-from tfsm.hook.protocol import threads, timeouts
+from tfsm.hook.model.memory import Memory
 from tfsm.hook.protocol.console import say
-from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.options import Options
 from tfsm.project import checkpoints, job_secrets, runs
 from tfsm.project.schema import Settings
-from tfsm.report import notes
-from tfsm.targets import description, outcome, saving
-from tfsm.targets.process import scratch, startup, strays, tee
+from tfsm.report import entries
+from tfsm.targets import description, outcome
+from tfsm.targets.process import scratch, startup, stop, strays, tee
 
 
 def run(settings: Settings, options: Options) -> int:
@@ -33,7 +34,8 @@ def run(settings: Settings, options: Options) -> int:
     channels = description.local_channels(settings)
     runs.sweep(settings.project)
 
-    with runs.Run.create(settings.project) as run:
+    with ExitStack() as stack:
+        run = stack.enter_context(runs.Run.create(settings.project))
         checkpoints.prepare(settings, run, options.resume)
         saved = checkpoints.folder(settings, run)
         job = dataclasses.replace(
@@ -52,31 +54,43 @@ def run(settings: Settings, options: Options) -> int:
         contract.write_input_folder(job, "local_gpu" if settings.gpu else "local_cpu")
         # The script must not import what a container would not have.
         sys.path[:] = [e for e in sys.path if Path(e).resolve() != settings.project.resolve()]
-        ended = threading.Event()
-        threads.start_unseen(lambda: _enforce_stop(ended, saved))
-        with (
-            notes.followed(run.output, options),
-            strays.named(settings),
-            tee.logged_to(run.output / runs.LOG),
-            scratch.copied(job, settings, run.scratch) as job,
-            interrupts.passed_to_script(),
-        ):
+        stack.enter_context(entries.followed(run.output, options))
+        stack.enter_context(strays.named(settings))
+        stack.enter_context(tee.logged_to(run.output / runs.LOG))
+        job = stack.enter_context(scratch.copied(job, settings, run.scratch))
+        leaving = threading.Lock()
+
+        def clear_up() -> None:
+            """From another thread. The script's own must not go on once its files are gone."""
+            leaving.acquire()
+            stack.close()
+
+        def leave(status: int) -> None:
             try:
-                status = runner.run(job)
+                clear_up()
+                outcome.of_run(status, run.output, options)
             finally:
-                ended.set()
+                os._exit(status)
+
+        try:
+            with stop.Stop(run.output, saved, clear_up).enforced():
+                status = runner.run(job, runner.Process(_Memory(), leave))
+        finally:
+            with leaving:
+                stack.close()
     if interrupts.received:  # even if the script caught it
         raise KeyboardInterrupt
     return outcome.of_run(status, run.output, options)
 
 
-def _enforce_stop(ended: threading.Event, saved: Path) -> None:
-    """A script can swallow the interrupt."""
-    while not interrupts.received:
-        time.sleep(0.1)
-    is_saving = interrupts.script_handles_sigterm() and not ended.is_set()
-    if not is_saving or saving.wait(lambda: not ended.is_set(), saved):
-        time.sleep(timeouts.seconds("stop"))
-    with swallowed("write to the console", OSError):
-        say(interrupts.STOPPED)
-    os._exit(interrupts.status())
+class _Memory(Memory):
+    """On any system."""
+
+    def __init__(self) -> None:
+        self._process = psutil.Process()
+
+    def used(self) -> int:
+        return int(self._process.memory_info().rss)
+
+    def room(self) -> int:
+        return super().room() if psutil.LINUX else int(psutil.virtual_memory().available)

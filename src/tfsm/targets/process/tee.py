@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfsm.common import not_pydevd
-from tfsm.hook.protocol import diagnostics, secrets, timeouts
+from tfsm.hook.protocol import diagnostics, secrets, status, timeouts
 from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.targets.transcript import Transcript
@@ -71,7 +71,10 @@ def main(log: Path, running: Path) -> None:
         ):
             say(f"The script crashed: {crash[1].decode()}. The stack above shows where.")
         else:
-            say("The script was killed or ended abruptly. If you did not stop it, check memory.")
+            killed = (
+                "The script was killed or ended abruptly. If you did not stop it, check memory."
+            )
+            say(f"{killed} {status.last_seen(log.parent)}".strip())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Read the hosts' notes while the script runs, so that the report is there at the stop."""
+"""Read the hosts' findings and notes as they come, so that the report is there at a stop."""
 
 import json
 import os
@@ -13,24 +13,32 @@ from tfsm.common import not_pydevd
 from tfsm.hook.protocol import diagnostics, findings, threads
 from tfsm.hook.protocol.console import say
 from tfsm.hook.protocol.options import Options
+from tfsm.report import frame
+from tfsm.report.frame import PAGE
 
-PAGE = "report.html"
 POLL_SECONDS = 0.3
-Note = dict[str, Any]
+OF_HOSTS = f"{findings.OF_A_HOST}*.json"
+
+Entry = dict[str, Any]  # a finding or a note, with all that the report shows of it
 
 
-def read(output: Path) -> list[Note]:
+def read(output: Path) -> list[Entry]:
     """Most likely cause first. What several hosts found counts once."""
-    found: dict[object, Note] = {}
+    found: dict[object, Entry] = {}
     for file in _files(output):
-        for note in json.loads(file.read_bytes()):
-            found.setdefault((note["rule"], note["file"], note["line"]), note)
-    return sorted(found.values(), key=lambda n: (findings.RULES.index(n["rule"]), n["step"]))
+        for entry in json.loads(file.read_bytes()):
+            key = entry.setdefault("is_note", False), entry["rule"], entry["file"], entry["line"]
+            found.setdefault(key, entry)
+    return sorted(
+        found.values(), key=lambda e: (e["is_note"], findings.RULES.index(e["rule"]), e["step"])
+    )
 
 
-def write_list(output: Path, notes: list[Note]) -> None:
-    listed = [{name: note[name] for name in findings.FIELDS} for note in notes]
-    (output / findings.FILE).write_text(json.dumps(listed, indent=2) + "\n", encoding="utf-8")
+def write_empty_lists(output: Path) -> None:
+    """Under --check both are always there."""
+    for name in (findings.FILE, findings.NOTES_FILE):
+        if not (output / name).exists():
+            _write_list(output / name, [])
 
 
 @contextmanager
@@ -50,6 +58,9 @@ def followed(output: Path, options: Options) -> Iterator[None]:
         follower.catch_up()
         for file in _files(output):
             file.unlink()
+        if not options.replay:
+            with diagnostics.swallowed("draw the run's time and memory", OSError):
+                frame.add_timeline(output)
 
 
 class _Follower:
@@ -63,8 +74,10 @@ class _Follower:
         with self._lock, diagnostics.swallowed("read the findings", OSError, ValueError):
             sizes = [file.stat().st_size for file in _files(self._output)]
             if sizes and sizes != self._drawn:
-                self._drawn = sizes
-                write_list(self._output, read(self._output))
+                self._drawn, found = sizes, read(self._output)
+                for is_note, name in enumerate([findings.FILE, findings.NOTES_FILE]):
+                    if listed := [entry for entry in found if entry["is_note"] == is_note]:
+                        _write_list(self._output / name, listed)
                 self._draw()
 
     def _draw(self) -> None:
@@ -83,5 +96,10 @@ class _Follower:
             say(f"The report is {(self._output / PAGE).as_uri()}")
 
 
+def _write_list(file: Path, entries: list[Entry]) -> None:
+    listed = [{name: entry[name] for name in findings.FIELDS} for entry in entries]
+    file.write_text(json.dumps(listed, indent=2) + "\n", encoding="utf-8")
+
+
 def _files(output: Path) -> list[Path]:
-    return sorted(output.glob(f"{findings.NOTES}*.json"))
+    return sorted(output.glob(OF_HOSTS))

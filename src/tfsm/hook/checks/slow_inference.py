@@ -1,0 +1,70 @@
+"""Most of the time goes into many small calls of predict() or evaluate()."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..data.arrays import Given
+from ..findings.finding import Finding
+from ..model import places, values
+from ..model.run import Run
+from ..protocol.status import duration
+from .check import Check, Results
+
+MOST = 0.5
+LEAST_CALLS = 10
+LEAST_SECONDS = 1.0
+WAITED_SECONDS = 60  # before a note in the midst of a run
+FEW_ROWS = 256
+FIXES = {
+    "predict": (
+        "Each call builds a pipeline. Call it once with all rows, or use model(x) or "
+        "predict_on_batch()."
+    ),
+    "evaluate": "Call it less often, or use test_on_batch() for one batch.",
+}
+
+
+@dataclass
+class _Calls:
+    """From one line."""
+
+    phase: str
+    stack: list[places.Place]
+    began: float
+    rows: int
+    count: int = 0
+    seconds: float = 0
+
+
+class SlowInference(Check):
+    rule = "slow-inference"
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._calls: dict[tuple[str, int], _Calls] = {}
+
+    def on_evaluated(self, given: Given) -> Results:
+        if not given.lines or given.is_validation:
+            return ()
+        new = _Calls(
+            given.phase, places.lines(), given.began, values.rows(given.arguments.get("x"))
+        )
+        calls, now = self._calls.setdefault(given.lines[0], new), self.run.clock.now()
+        calls.count, calls.seconds = calls.count + 1, calls.seconds + now - given.began
+        return self.on_exit() if now - calls.began > WAITED_SECONDS else ()
+
+    def on_exit(self) -> Results:
+        for calls in list(self._calls.values()):
+            total, rows = self.run.clock.since_training_or(calls.began), calls.rows
+            if calls.count < LEAST_CALLS or calls.seconds <= max(MOST * total, LEAST_SECONDS):
+                continue
+            size = f" with {rows} row{'s' * (rows > 1)}" if 0 < rows <= FEW_ROWS else ""
+            damage = (
+                f"{calls.phase}() in a loop takes {min(calls.seconds / total, 1):.0%} of the time"
+            )
+            cause = (
+                f"This line has called it {calls.count} times{size}, at "
+                f"{1000 * calls.seconds / calls.count:.0f} ms a call, in {duration(total)}."
+            )
+            yield Finding(damage, cause, calls.stack, self.rule, FIXES[calls.phase], is_note=True)

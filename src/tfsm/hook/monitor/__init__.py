@@ -1,0 +1,1 @@
+"""A thread that looks at the running script: where it is, and where its time and memory go."""
