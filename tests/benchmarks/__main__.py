@@ -9,7 +9,16 @@ from benchmarks import measures
 from benchmarks.workbench import workbench
 
 MEASURES = ["click", "ways", "epoch", "mobilenet", "large", "pane", "round_trip", "scale"]
-MEASURES += ["generation", "recording", "replay", "start", "memory", "failure", "channel"]
+MEASURES += [
+    "generation",
+    "recording",
+    "replay",
+    "start",
+    "memory",
+    "failure",
+    "channel",
+    "monitor",
+]
 OTHER_WAYS = ["free-pycharm", "pycharm-on-debugpy", "vs-code"]  # to attach takes a second click
 OPERATIONS = {"/": operator.truediv, "-": operator.sub}
 TARGETS = {
@@ -50,6 +59,10 @@ TARGETS = {
             ("50 models, MB", "recording"),
         )
     },
+    **{f"{k} step, monitor / {k} step, no monitor": 1.01 for k in ("small conv", "tiny graph")},
+    **{f"the monitor's share of the time, {count} threads": 0.01 for count in (0, 1000)},
+    **{f"status, {count} threads": 2 for count in (0, 1000)},
+    "status, cloud": 15,
     "the pause at a failure, recording": 5,
     "replay of step 20000 / replay of step 2000": 1.1,
     "replay of step 20000 / click to the first step": 1.5,

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import psutil
 
+from benchmarks import running
 from benchmarks.workbench import SCRIPT, SCRIPTS, bare_container, closing, recipe
 from stand_ins.debug_server import DebugServer
 from stand_ins.launch import wait_until
@@ -188,6 +189,23 @@ def memory(bench):
             samples |= _figures(bare.ends(0), "bare")
         with closing(project.tfsm("train", "--", kind)) as train:
             samples |= _figures(train.ends(0), "recording")
+    return samples
+
+
+def monitor(bench):
+    project, samples = _project_with(bench, "watched.py"), {}
+    for count in (0, 1000):
+        with closing(project.tfsm("train", "--", str(count))) as run:
+            run.wait_for("Waiting")
+            samples |= _figures(run, f"{count} threads")
+            samples[f"status, {count} threads"] = running.time_of_status(project)
+    samples["status, cloud"] = running.time_of_cloud_status(project, bench.new_folder())
+    project = _project_with(bench, "turns.py")
+    (unwatched := _project_with(bench, "turns.py")).set(monitor="false")
+    for kind in ("small conv", "tiny graph"):
+        words = ["train", "--", "--kind", kind, "--turns", "2", "--turn"]
+        with closing(unwatched.tfsm(*words, "0")) as off, closing(project.tfsm(*words, "1")) as on:
+            samples |= _take_turns({"no monitor": off, "monitor": on}, kind, "step", 2 * TURNS)
     return samples
 
 

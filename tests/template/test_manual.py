@@ -61,13 +61,18 @@ def test_the_readmes_demo(tmp_path):
 
 @pytest.mark.slow
 def test_the_tutorials_commands(project):
-    train, replay = commands(TUTORIAL)
+    train, replay, hang, status = commands(TUTORIAL)
     shutil.copy(REPOSITORY / "docs/examples/late_nan.py", project / "training")
     shell(train, project.folder, TFSM_TARGET="process").ends(0, quoted("step 402"))
     shell(replay, project.folder, TFSM_TARGET="process").ends(1)  # in place of the click
     project.edit("training/late_nan.py", "/ deviation", "/ " + quoted("(deviation + 1e-6)"))
     gone = quoted("tfsm: The failure is gone: step 402 now runs without it.")
     shell(replay, project.folder, TFSM_TARGET="process").ends(0, gone)
+
+    shutil.copy(REPOSITORY / "docs/examples/hang.py", project / "training")
+    hanging = shell(f"exec {hang}", project.folder, TFSM_TARGET="process", TFSM_TIMEOUT_STALL="2")
+    hanging.wait_for(re.search("tfsm: Training waits.*", TUTORIAL)[0])
+    shell(status, project.folder).ends(0, quoted("yield ready.get()"))
 
 
 def test_the_tutorials_edits(docked):

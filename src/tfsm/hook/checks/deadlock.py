@@ -59,7 +59,7 @@ class Deadlock(Check):
             kind, "Wait with a timeout, and see that every path wakes the waiting thread."
         )
         for death in list(dead_threads.latest)[-1:]:
-            damage, line = "A thread that training waits for has died", [death.place]
+            damage, line = "Training waits for a thread that is gone", [death.place]
             cause = f"{death} So {stack.users[0]} waits for a {kind} for ever."
             fix = "Fix that error, and pass such errors on to the thread that waits."
         yield Finding(damage, "\n".join([cause, *sample.described()]), line, self.rule, fix)
