@@ -49,6 +49,7 @@ def pytest_collection_modifyitems(items):
         [i for i in items if ("image" in i.fixturenames) == wanted] for wanted in (False, True)
     ]
     progress = {item: number / len(kind) for kind in kinds for number, item in enumerate(kind)}
+    progress |= {item: 0.2 + 0.8 * progress[item] for item in kinds[1]}  # CI is building the images
     items.sort(key=progress.get)
 
 

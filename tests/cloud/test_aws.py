@@ -140,7 +140,7 @@ def test_submit_stall_status_go_on_record_and_stop_on_a_line(docked, submit, tfs
         opened = docked.debug("--replay", job.name, breakpoints=[(script, "# at: gated_loss")])
         opened.wait_for("Asking it to record")
         live = job.output.replace("/output", "/live")
-        wait_until(lambda: b'"answers": "record' in job.account.read(f"{live}/.status-algo-2.json"))
+        wait_until(lambda: b'"answers": "record' in job.account.read(f"{live}/status-algo-2.json"))
         (gates / "go").touch()
         stop = opened.next_stop()
         weights = re.search(r"Ended step 2 (\w+)", container.output)[1]

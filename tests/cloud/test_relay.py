@@ -29,7 +29,7 @@ def start(project, account, tmp_path, monkeypatch):
 
 
 def test_a_stalled_host_learns_of_the_others_and_takes_no_other_request(start, account, tmp_path):
-    account.put(f"{LIVE}/.status-algo-2.json", b'{"host": "algo-2", "step": 6}')
+    account.put(f"{LIVE}/status-algo-2.json", b'{"host": "algo-2", "step": 6}')
     account.put(f"{LIVE}/request", b"record 0123456789abcdef; import os")
     with start(is_stalled=True):
         wait_until(lambda: [each.step for each in status.read(tmp_path)] == [7, 6])
@@ -44,7 +44,7 @@ def test_a_failure_of_a_running_job_opens_first(start, account, tmp_path, tfsm):
     for name in ("algo-1-1-step-3", "algo-1-now-1-step-9"):
         (tmp_path / f"data/tfsm-record-{name}.npz").write_text(name)
     with start():
-        wait_until(lambda: ".status-algo-1.json" in account.under(LIVE))
+        wait_until(lambda: "status-algo-1.json" in account.under(LIVE))
         tfsm("train", "--replay", "job", status=2, saying="algo-1-1-step-3.npz is cut short")
         assert "request" not in account.under(LIVE)
 

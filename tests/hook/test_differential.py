@@ -94,6 +94,7 @@ def run_with_the_hook(tensorflow, mode, programs, folder):
         cold=bool(variables),  # TensorFlow reads them as it is imported
         environment=variables,
         hyperparameters={"programs": ",".join(dict.fromkeys([FIRST, *programs]))},
+        monitor=True,
         record=True,
         record_mb=99,
         **MODES[mode],

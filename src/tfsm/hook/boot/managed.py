@@ -82,10 +82,7 @@ class _Children:
 
 def run(file: str) -> int:
     job = Job.from_json(Path(file).read_bytes())
-    resources = Path(job.input_dir, "config", "resourceconfig.json")
-    folder, hosts = Path(job.output_dir), json.loads(resources.read_bytes())
-    host = hosts["current_host"]
-    children = _Children(lambda: status.at_stop(folder, host))
+    children = _Children(lambda: status.at_stop(Path(job.output_dir), _hosts(job)[0]))
     say(f"Starting {job.script}.")
     try:  # before pip, which may need one
         os.environ.update(secrets_manager.variables(Path(file).with_name(secrets.FILE)))
@@ -101,7 +98,8 @@ def run(file: str) -> int:
             errors = children.last_lines("ERROR") or children.last_lines()
             endings.write_missing_reason(job, "requirements.txt failed to install.", errors)
             return 1
-    with Relay(job, host, hosts["hosts"]).running():
+    folder, (host, hosts) = Path(job.output_dir), _hosts(job)
+    with Relay(job, host, hosts).running():
         code = children.run(f"{TOOL}/hook/__main__.py", "job", file, folder=job.source)
     if code and not children.is_stopped:
         how = f"{_how_it_ended(code)} {status.last_seen(folder, host)}".strip()
@@ -112,6 +110,12 @@ def run(file: str) -> int:
         with swallowed("keep the last status", OSError):
             shutil.copy(status.file_of(folder, host), folder / record.FOLDER)
     return 128 - code if code < 0 else code
+
+
+def _hosts(job: Job) -> tuple[str, list[str]]:
+    """This one, and all."""
+    resources = json.loads(Path(job.input_dir, "config", "resourceconfig.json").read_bytes())
+    return resources["current_host"], resources["hosts"]
 
 
 def _how_it_ended(code: int) -> str:

@@ -180,7 +180,8 @@ class _Runner:
             with feature("stops inside TensorFlow code"):
                 with imports.of_our_own():
                     module = importlib.import_module(".tf_features", __package__)
-                module.Features(self._run, self._monitor).install(self._extras)
+                (features := module.Features(self._run)).install(self._extras)
+                features.listen_to(self._monitor)
 
     def _on_keras(self) -> None:
         for action in self._extras.on_keras:

@@ -34,8 +34,8 @@ from ..tracing import functions, library_code, traces
 
 
 class Features:
-    def __init__(self, run: Run, monitor: Monitor) -> None:
-        self._run, self._mode, self._monitor = run, run.mode, monitor
+    def __init__(self, run: Run) -> None:
+        self._run, self._mode = run, run.mode
         self._reporter = reporter.Reporter(run)
         self._checks = Dispatcher(run, self._reporter, CHECKS)
         self.steps = Steps(run, self._checks, pipelines.refresh)
@@ -66,8 +66,6 @@ class Features:
                 sessions.time_runs(run)
                 feeds.note_origins()
                 dead_threads.install()
-            self._monitor.on_sample = self._checks.on_sample
-            self._monitor.on_tick = self._checks.on_tick
         if mode.debugger or mode.examines or job.tfdbg:
             with feature("stops in Session code"):
                 sessions.install(self.steps)
@@ -87,6 +85,9 @@ class Features:
         if job.dump:
             with feature("--dump"):
                 dump.install(job)
+
+    def listen_to(self, monitor: Monitor) -> None:
+        monitor.on_sample, monitor.on_tick = self._checks.on_sample, self._checks.on_tick
 
     def view(self) -> view.TrainingStep | None:
         return view.of(self._run, self.steps.counter.latest)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..data.arrays import Given
 from ..findings.finding import Finding
-from ..model import places, values
+from ..model import places, user_code, values
 from ..model.run import Run
 from ..protocol.status import duration
 from .check import Check, Results
@@ -55,16 +55,21 @@ class SlowInference(Check):
         return self.on_exit() if now - calls.began > WAITED_SECONDS else ()
 
     def on_exit(self) -> Results:
-        for calls in list(self._calls.values()):
-            total, rows = self.run.clock.since_training_or(calls.began), calls.rows
-            if calls.count < LEAST_CALLS or calls.seconds <= max(MOST * total, LEAST_SECONDS):
-                continue
-            size = f" with {rows} row{'s' * (rows > 1)}" if 0 < rows <= FEW_ROWS else ""
-            damage = (
-                f"{calls.phase}() in a loop takes {min(calls.seconds / total, 1):.0%} of the time"
-            )
-            cause = (
-                f"This line has called it {calls.count} times{size}, at "
-                f"{1000 * calls.seconds / calls.count:.0f} ms a call, in {duration(total)}."
-            )
-            yield Finding(damage, cause, calls.stack, self.rule, FIXES[calls.phase], is_note=True)
+        """Of all lines together, as a loop often has two."""
+        looped = [calls for calls in list(self._calls.values()) if calls.count >= LEAST_CALLS]
+        if not looped:
+            return
+        total = self.run.clock.since_training_or(min(calls.began for calls in looped))
+        if (seconds := sum(calls.seconds for calls in looped)) <= max(MOST * total, LEAST_SECONDS):
+            return
+        most, *others = sorted(looped, key=lambda calls: -calls.seconds)
+        size = f" with {most.rows} row{'s' * (most.rows > 1)}" * (0 < most.rows <= FEW_ROWS)
+        cause = (
+            f"This line has called it {most.count} times{size}, at "
+            f"{1000 * most.seconds / most.count:.0f} ms a call, in {duration(total)}."
+        )
+        lines = [user_code.short(each.stack[0].file, each.stack[0].line) for each in others[:3]]
+        cause += f" The other calls are at {', '.join(lines)}." * bool(lines)
+        damage = f"{most.phase}() in a loop takes {min(seconds / total, 1):.0%} of the time"
+        self._calls = {}
+        yield Finding(damage, cause, most.stack, self.rule, FIXES[most.phase], is_note=True)

@@ -10,13 +10,14 @@ from ..model.run import Run
 from ..monitor import stacks
 from ..monitor.sample import Sample
 from ..monitor.stacks import Frame
-from ..protocol.status import CHECKS, INPUT, TRACING, duration
+from ..protocol.status import CHECKS, INPUT, duration
 from .check import Check, Results
 
 MOST = 0.5
 # A loader in Python also slows the steps, which share Python's lock with it.
 ALWAYS, OFTEN = 0.8, 0.25
-LEAST_SECONDS, LEAST_STEPS = 0.5, 5
+LEAST_SAMPLES, LEAST_STEPS = 10, 5
+LEAST_UNSEEN_SECONDS = 3  # with no loader in Python: a pipeline also takes time to start
 KEPT_SAMPLES = 2400  # two minutes
 FIX = "Prepare the data once ahead of training, cache() it, or load it in parallel with prefetch()."
 
@@ -37,7 +38,7 @@ class SlowInput(Check):
 
     def on_sample(self, sample: Sample) -> Results:
         is_training = self.run.clock.last_step and not sample.is_stalled
-        if is_training and sample.activity not in (CHECKS, TRACING):
+        if is_training and sample.activity != CHECKS:
             waiting = sample.stack.users[:1] * (sample.activity == INPUT)
             self._moments.append(_Moment(self.run.step, sample.seconds, waiting, _making(sample)))
         return self.on_exit() if len(self._moments) >= KEPT_SAMPLES else ()
@@ -50,7 +51,7 @@ class SlowInput(Check):
         waited = sum(each.seconds for each in later if each.waiting)
         worked = sum(each.seconds for each in later if each.making)
         is_most = waited > total * (OFTEN if worked > ALWAYS * total else MOST)
-        if not is_most or last < LEAST_STEPS or total < LEAST_SECONDS:
+        if not is_most or last < LEAST_STEPS or len(later) < LEAST_SAMPLES:
             return
         lines = [line for each in later if each.waiting for line in each.making or each.waiting]
         # A comprehension on one line is several frames.
@@ -59,6 +60,8 @@ class SlowInput(Check):
         cause = f"That is {duration(waited)} of the latest {duration(total)}. "
         if any(line in each.making for each in later):
             cause += f"The loader is at work {worked / total:.0%} of the time, mostly on this line."
+        elif waited < LEAST_UNSEEN_SECONDS:
+            return
         else:
             cause += (
                 "The time goes into tf.data's own ops or other processes, for this line's data."

@@ -22,7 +22,8 @@ from .stacks import Stack
 from .timeline import Timeline
 
 SAMPLE_SECONDS = 0.05
-TIME_SHARE = 0.005  # with many threads it samples less often, but at least at each tick
+TIME_SHARE = 0.0075  # beyond which it samples less often, but at least at each tick
+CREDIT_SECONDS = 20  # of that share, for its first looks at each function
 TICK_SECONDS = 0.5
 USUAL_STEPS = 20
 QUIET = 0.1  # of one processor
@@ -74,21 +75,22 @@ class Monitor:
 
     def _watch(self) -> None:
         pause = SAMPLE_SECONDS
+        paid_until, spent = time.monotonic() - CREDIT_SECONDS, time.thread_time()
         while not self._ended.wait(pause) and self._failsafe.is_on:
-            began = time.thread_time()
             try:
                 with self._failsafe:
-                    is_tick = self._look()
-                    if not is_tick:
-                        cost = (time.thread_time() - began) / TIME_SHARE
-                        pause = min(max(SAMPLE_SECONDS, cost), TICK_SECONDS)
+                    self._look()
             except RunEnded:
                 self._end_script()
+            now, earlier, spent = time.monotonic(), spent, time.thread_time()
+            paid_until = max(paid_until, now - CREDIT_SECONDS) + (spent - earlier) / TIME_SHARE
+            paid_until = min(paid_until, now + TICK_SECONDS)
+            pause = max(paid_until - now, SAMPLE_SECONDS)
 
-    def _look(self) -> bool:
+    def _look(self) -> None:
         with self._lock:
             if self._ended.is_set():
-                return False
+                return
             sample, used = self._sample(), self._memory.used()
             self._timeline.note_memory(used)
             is_asked = self._requests[status.STATUS].exists()
@@ -105,7 +107,6 @@ class Monitor:
             self.on_sample(sample)
             if is_tick:
                 self.on_tick(sample)
-        return is_tick
 
     def _sample(self) -> Sample:
         clock, main = self._clock, threading.main_thread().ident or 0

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .diagnostics import swallowed
 
-PATTERN = ".status-*.json"  # with a host's name
+PATTERN = "status-*.json"  # with a host's name
 STATUS, RECORD = "status", "record"
 ANSWER_SECONDS = 0.5
 # In a cloud job's prefix in S3. That request is one of the two words, and a number to answer with.
@@ -105,7 +105,7 @@ def file_of(folder: Path, host: str) -> Path:
 
 
 def write(folder: Path, status: Status) -> None:
-    partial = (file := file_of(folder, status.host)).with_suffix(".partial")
+    partial = (file := file_of(folder, status.host)).with_name(f".{file.name}")
     partial.write_bytes(json.dumps(vars(status)).encode())
     partial.replace(file)
 
