@@ -21,7 +21,7 @@ def run(project: Path, name: str) -> int:
 def find(name: str, project: Path, region: str | None = None) -> Running:
     is_latest = name.lower() in ("", "last")
     folder = _latest(project) if is_latest else records.run_folder(project, name)
-    if not folder and Path(name).parent.name == "output" and Path(name).is_dir():
+    if not folder and Path(name).is_dir():
         folder = Path(name).absolute()
     job = records.job_of(folder) if folder else None
     if folder and not job:

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tfsm.common import STATE
 from tfsm.hook.protocol.options import LOCAL_VERBS
 
 
 def runs_here(project: Path, flags: Mapping[str, Any]) -> bool:
-    """Whether the command needs TensorFlow or TensorBoard on this machine."""
+    """Whether the command takes the script's environment, for TensorFlow or TensorBoard."""
+    if flags["command"] == "status":  # either environment will do, and the SDK is large
+        return not (project / STATE / "venv").is_dir()
     is_local = flags["command"] in (*LOCAL_VERBS, "doctor")
     return (
         flags["command"] == "tensorboard"

@@ -52,7 +52,8 @@ class LocalRun:
         return next(file for file in records.files_in(self._folder) if file.name == name)
 
     def has_ended(self) -> bool:
-        for run in (run for run in runs.recorded(self._project) if run.output == self._folder):
+        folder = self._folder.resolve()
+        for run in (run for run in runs.recorded(self._project) if run.output.resolve() == folder):
             if not run.take_over():
                 return False
             run.lock.release()

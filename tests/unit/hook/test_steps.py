@@ -123,3 +123,17 @@ def test_nor_are_the_weights_of_an_eager_loop(hook):
     weight = train()
     gc.collect()
     assert weight() is None and not hook.steps.history.log
+
+
+def test_an_eager_steps_tensors_do_not_wait_for_a_collection(hook):
+    weight, outputs = tf.Variable([9.0]), []
+    gc.disable()
+    try:
+        for _ in range(30):
+            with tf.GradientTape() as tape:
+                output = weight * weight
+            weight.assign_sub(0.01 * tape.gradient(output, weight))
+            outputs.append(weakref.ref(output))
+    finally:
+        gc.enable()
+    assert sum(output() is not None for output in outputs) <= 2

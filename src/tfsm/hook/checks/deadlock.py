@@ -129,10 +129,13 @@ def _awaited(frames: list[FrameType]) -> str:
 def _takes_a_held_lock(frame: FrameType) -> bool:
     taken: list[ast.AST] = []
     for statement in loops.enclosing(frame.f_code.co_filename, frame.f_lineno)[:1]:
-        if isinstance(statement, ast.With) and frame.f_lineno == statement.lineno:
+        if isinstance(statement, ast.With) and frame.f_lineno < statement.body[0].lineno:
             taken += [item.context_expr for item in statement.items]
         call = getattr(statement, "value", None)
         if isinstance(call, ast.Call) and ast.unparse(call).endswith(".acquire()"):
             taken.append(vars(call.func)["value"])
-    locks = (loops.value_of(node, frame) for node in taken)
-    return any(isinstance(lock, LOCKS) and repr(lock).startswith("<locked") for lock in locks)
+    locks = [loops.value_of(node, frame) for node in taken]
+    are_locks = all(
+        isinstance(lock, LOCKS) for lock in locks
+    )  # or it may hold one, and open a file
+    return are_locks and any(repr(lock).startswith("<locked") for lock in locks)

@@ -22,15 +22,14 @@ from .stacks import Stack
 from .timeline import Timeline
 
 SAMPLE_SECONDS = 0.05
-TIME_SHARE = 0.0075  # beyond which it samples less often, but at least at each tick
+# Beyond these it samples less often, but at least at each tick.
+TIME_SHARE, EXAMINING_SHARE = 0.0075, 0.025
 CREDIT_SECONDS = 20  # of that share, for its first looks at each function
 TICK_SECONDS = 0.5
 USUAL_STEPS = 20
 QUIET = 0.1  # of one processor
 RECENT_LOSSES = 10
-LEAP = (
-    50 * 10**6
-)  # bytes by which memory grows, after which the script may not live to the next tick
+LEAP = 50 * 10**6  # bytes more, after which the script may not live to the next tick
 
 
 class Monitor:
@@ -74,7 +73,7 @@ class Monitor:
         return self.status.time_split()
 
     def _watch(self) -> None:
-        pause = SAMPLE_SECONDS
+        pause, share = SAMPLE_SECONDS, EXAMINING_SHARE if self._run.mode.examines else TIME_SHARE
         paid_until, spent = time.monotonic() - CREDIT_SECONDS, time.thread_time()
         while not self._ended.wait(pause) and self._failsafe.is_on:
             try:
@@ -83,7 +82,7 @@ class Monitor:
             except RunEnded:
                 self._end_script()
             now, earlier, spent = time.monotonic(), spent, time.thread_time()
-            paid_until = max(paid_until, now - CREDIT_SECONDS) + (spent - earlier) / TIME_SHARE
+            paid_until = max(paid_until, now - CREDIT_SECONDS) + (spent - earlier) / share
             paid_until = min(paid_until, now + TICK_SECONDS)
             pause = max(paid_until - now, SAMPLE_SECONDS)
 
@@ -167,9 +166,8 @@ class Monitor:
 
     def _is_training(self, stack: Stack) -> bool:
         lines = [(frame.file, frame.line) for frame in stack.users]
-        return stacks.FIT in stack.labels or bool(
-            {*loops.around(lines)} & {*loops.around(self._clock.lines)}
-        )
+        is_in_loop = not set(loops.around(lines)).isdisjoint(loops.around(self._clock.lines))
+        return is_in_loop or stacks.FIT in stack.labels
 
     def _write(self) -> None:
         self.status.time = time.time()

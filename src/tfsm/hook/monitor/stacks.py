@@ -114,6 +114,9 @@ class Stack:
 
     def activity(self, of_source: str) -> str:
         """`of_source` is that of a graph or a tape that is under way."""
+        inner = self.frames[: self.frames.index(self.users[0])] if self.users else self.frames
+        if inner and inner[-1].file.startswith("<frozen importlib"):  # the line is an import
+            return REST
         labels = self.labels
         phases = (each for each in reversed(labels) if each in (VALIDATION, PREDICTION, CALLBACKS))
         for found in (CHECKS, TRACING, next(phases, None), INPUT):
