@@ -24,7 +24,7 @@ from .timeline import Timeline
 SAMPLE_SECONDS = 0.05
 # Beyond these it samples less often, but at least at each tick.
 TIME_SHARE, EXAMINING_SHARE = 0.0075, 0.025
-CREDIT_SECONDS = 20  # of that share, for its first looks at each function
+CREDIT_SECONDS = 4  # of that share, for its first looks at each function
 TICK_SECONDS = 0.5
 USUAL_STEPS = 20
 QUIET = 0.1  # of one processor
