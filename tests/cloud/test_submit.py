@@ -114,7 +114,9 @@ def test_a_job_reads_its_secrets_itself(project, account, submit, tfsm, monkeypa
     )
     (folder / "secrets.json").write_bytes(job.files("tfsm")["secrets.json"])
     described = json.loads(job.files("tfsm")["job.json"])
-    described |= {"source": str(folder), "output_dir": str(folder)}
+    described |= dict.fromkeys(["source", "input_dir", "output_dir"], str(folder))
+    (folder / "config").mkdir()
+    (folder / "config/resourceconfig.json").write_text('{"current_host": "a", "hosts": ["a"]}')
     (folder / "job.json").write_text(json.dumps(described))
     code = "from tfsm.hook.boot import managed as m; m.TOOL = '.'; exit(m.run('job.json'))"
 

@@ -166,7 +166,11 @@ def test_the_hook_changes_nothing(runs, tensorflow, program, mode):
     else:
         assert seen == expected, output
     if is_finite(program):
-        assert ("tfsm: " if mode == "train" else "To turn this rule off") not in output
+        # Many programs share a process, whose memory may well grow.
+        alarm = (
+            "tfsm: (?!The run took|Note: Memory)" if mode == "train" else "To turn this rule off"
+        )
+        assert not re.search(alarm, output), output
         stops = {(file, line) for name, file, line in run.stops if name == program}
         assert stops <= {(MARK[0], line_of(*MARK))}, output
 
