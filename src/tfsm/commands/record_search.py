@@ -9,7 +9,7 @@ from tfsm.common.errors import TfsmError, UsageError
 from tfsm.hook.protocol import record, timeouts
 from tfsm.hook.protocol.console import say, say_once
 from tfsm.hook.protocol.record import Record
-from tfsm.project import job_names, outputs, records
+from tfsm.project import records
 from tfsm.project.records import CloudJob
 from tfsm.project.running import Running
 from tfsm.project.schema import Settings
@@ -33,12 +33,25 @@ def find(text: str, settings: Settings) -> Record:
         return _next_step(running)
     if chosen := re.fullmatch(r"(.+)@([0-9]{1,18})", text):
         name, step = chosen[1], int(chosen[2])
-    folder = path if path.is_dir() else records.run_folder(settings.project, name)
-    if not folder and (outputs.NAME.fullmatch(name) or not job_names.NAME.fullmatch(name)):
+    project = settings.project
+    if folder := path if path.is_dir() else records.run_folder(project, name):
+        job = records.job_of(folder) or folder
+    elif status.may_name_a_job(name):
+        job = records.job_named(name, project, settings.region)
+    else:
         raise UsageError(
             f"There is no record, run or job {text}. `--replay last` takes the latest."
         )
-    if found := _of_run_or_job(folder, name, step, settings):
+    # What has been fetched of a job opens with no network.
+    is_fetched = isinstance(job, CloudJob) and (
+        job.folder(project).exists() or (folder and records.files_in(folder))
+    )
+    if not is_fetched and (running := status.opened(job, project)).is_running:
+        found = _of_running(running, step)
+    else:
+        folder = job if isinstance(job, Path) else _fetch(job, project)
+        found = records.latest_of(records.files_in(folder), step)
+    if found:
         return found
     raise UsageError(
         f"{name} has no record{f' of step {step}' if step else ''}. With record = true in "
@@ -46,25 +59,12 @@ def find(text: str, settings: Settings) -> Record:
     )
 
 
-def _of_run_or_job(
-    folder: Path | None, name: str, step: int | None, settings: Settings
-) -> Record | None:
-    project = settings.project
-    job = records.job_of(folder) if folder else records.job_named(name, project, settings.region)
-    # What has been fetched of a job opens with no network.
-    is_fetched = job and (job.folder(project).exists() or folder and records.files_in(folder))
-    if not is_fetched:
-        running = status.find(job.name if job else str(folder), project, settings.region)
-        if running.is_running:
-            names = [
-                n for n in running.records() if n.endswith(f"-step-{step}.npz" if step else "")
-            ]
-            found = records.latest_of(
-                running.fetch(n) for n in names if step or not record.is_requested(n)
-            )
-            return found if found or step else _next_step(running)
-    folder = _fetch(job, project) if job else folder
-    return records.latest_of(records.files_in(folder), step) if folder else None
+def _of_running(job: Running, step: int | None) -> Record | None:
+    names = job.records()
+    if step:
+        return records.latest_of(job.fetch(n) for n in names if n.endswith(f"-step-{step}.npz"))
+    failures = (job.fetch(name) for name in names if not record.is_requested(name))
+    return records.latest_of(failures) or _next_step(job)
 
 
 def _next_step(job: Running) -> Record:

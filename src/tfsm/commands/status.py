@@ -7,6 +7,7 @@ from tfsm.common.errors import UsageError
 from tfsm.hook.protocol.status import Status, duration, size
 from tfsm.project import job_names, outputs, records, runs
 from tfsm.project import settings as settings_file
+from tfsm.project.records import CloudJob
 from tfsm.project.running import LocalRun, Running
 
 STALE_SECONDS = 15
@@ -23,16 +24,26 @@ def find(name: str, project: Path, region: str | None = None) -> Running:
     folder = _latest(project) if is_latest else records.run_folder(project, name)
     if not folder and Path(name).is_dir():
         folder = Path(name).absolute()
-    job = records.job_of(folder) if folder else None
-    if folder and not job:
-        return LocalRun(folder, project)
-    if not job and (outputs.NAME.fullmatch(name) or not job_names.NAME.fullmatch(name)):
+    if folder:
+        return opened(records.job_of(folder) or folder, project)
+    if not may_name_a_job(name):
         raise UsageError(f"There is no run or job {name}. With no name, it takes the latest.")
+    if region is None:
+        region = settings_file.load(project, require_data=False).region
+    return opened(records.job_named(name, project, region), project)
+
+
+def may_name_a_job(name: str) -> bool:
+    return bool(job_names.NAME.fullmatch(name)) and not outputs.NAME.fullmatch(name)
+
+
+def opened(job: CloudJob | Path, project: Path) -> Running:
+    """A folder is that of a local run."""
+    if isinstance(job, Path):
+        return LocalRun(job, project)
     from tfsm.targets.cloud.live import LiveJob
 
-    if region is None and not job:
-        region = settings_file.load(project, require_data=False).region
-    return LiveJob(job or records.job_named(name, project, region or ""), project)
+    return LiveJob(job, project)
 
 
 def described(job: Running) -> str:

@@ -47,8 +47,8 @@ def passed_to_script(before_stop: Callable[[], object]) -> Iterator[None]:
         _script_process = 0
 
 
-def status() -> int:
-    return 143 if received[:1] == [signal.SIGTERM] else 130
+def status(numbers: list[int] = received) -> int:
+    return 143 if numbers[:1] == [signal.SIGTERM] else 130
 
 
 @contextmanager

@@ -5,7 +5,6 @@ It runs outside the script's process, which so never imports boto3 or waits for 
 
 from __future__ import annotations
 
-import json
 import math
 import threading
 import time
@@ -84,10 +83,10 @@ class Relay:
         is_due = time.monotonic() - self._put_at >= PUT_SECONDS or now.refusal != self._refusal
         if is_new or is_last or is_due:
             now.answers, self._refusal = self._request, now.refusal
-            self._put(status.file_of(Path(), self._host).name, json.dumps(vars(now)).encode())
+            self._put(status.name_of(self._host), now.to_json())
             self._put_at = time.monotonic()
             for host in self._others if now.is_stalled else ():
-                if text := self._get(status.file_of(Path(), host).name):
+                if text := self._get(status.name_of(host)):
                     status.write(self._folder, Status.from_json(text))
 
     def _send_records(self) -> None:
@@ -119,9 +118,8 @@ class Relay:
         s3 = self._client()
         try:
             answer = s3.get_object(Bucket=self._bucket, Key=f"{self._prefix}/{name}", Range=part)
-        except (
-            s3.exceptions.ClientError
-        ) as error:  # a role that may only write still tells its status
+        except s3.exceptions.ClientError as error:
+            # A role that may only write still tells its status.
             if error.response["Error"]["Code"] != "NoSuchKey":
                 diagnostics.note("Could not read from the job's prefix", error)
             return b""

@@ -24,9 +24,8 @@ class Stopper:
         self.worker = 0
         self.console: int | None = None  # the script's, while it runs
         self._folder, self._host = folder, host
-        self._mark = (
-            folder / f"{SAVING}{host}"
-        )  # tells the launcher and the link that the script is saving
+        # It tells the launcher and the link that the script is saving.
+        self._mark = folder / f"{SAVING}{host}"
         self._handles_sigterm = mmap.mmap(-1, 1)
         self._lock = threading.Lock()
         self._begun = False

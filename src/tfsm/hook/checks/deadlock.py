@@ -67,9 +67,11 @@ class Deadlock(Check):
 
 def _waits(sample: Sample) -> list[tuple[Stack, str]]:
     """The threads that wait on something of the script's own. None, if any might go on."""
-    found = []
+    if _can_be_woken():
+        return []
+    found, innermost = [], sys._current_frames()  # once, as it goes through all threads
     for stack in sample.threads:
-        frames = stack.live_frames()
+        frames = list(places.outward(innermost.get(stack.thread)))
         if (kind := frames and _awaited(frames)) and kind != THREAD:
             found.append((stack, kind))
         elif not (kind or _is_idle(stack, sample)):
@@ -77,7 +79,7 @@ def _waits(sample: Sample) -> list[tuple[Stack, str]]:
     is_chained = sample.activity != INPUT or any(s is sample.stack or s.loads for s, _ in found)
     if any("concurrent" in frame.file for frame in sample.stack.frames):  # C code may set a future
         is_chained = any("concurrent" in frame.file for s, _ in found for frame in s.frames)
-    return found if is_chained and not _can_be_woken() else []
+    return found if is_chained else []
 
 
 def _is_idle(stack: Stack, sample: Sample) -> bool:
@@ -106,9 +108,9 @@ def _awaited(frames: list[FrameType]) -> str:
     if depth == 0:
         return LOCK * _takes_a_held_lock(frames[0])
     called = [f for f in frames[:depth] if not user_code.is_ours(f.f_code.co_filename)]
-    names = [places.read_locals(frame, ["self", "timeout"]) for frame in called]
     if not called or frames[0].f_code.co_filename != threading.__file__:
         return ""
+    names = [places.read_locals(frame, ["self", "timeout"]) for frame in called]
     if any(each.get("timeout") not in (None, -1) for each in names):
         return ""
     if depth is None:  # the main thread, once the script's last line has run
@@ -135,7 +137,6 @@ def _takes_a_held_lock(frame: FrameType) -> bool:
         if isinstance(call, ast.Call) and ast.unparse(call).endswith(".acquire()"):
             taken.append(vars(call.func)["value"])
     locks = [loops.value_of(node, frame) for node in taken]
-    are_locks = all(
-        isinstance(lock, LOCKS) for lock in locks
-    )  # or it may hold one, and open a file
+    # Or else it may hold one, and be opening a file.
+    are_locks = all(isinstance(lock, LOCKS) for lock in locks)
     return are_locks and any(repr(lock).startswith("<locked") for lock in locks)

@@ -84,11 +84,9 @@ def _in_statement(file: str, statement: Any, sample: Sample) -> Finding | None:
     reader = statement.iter if is_loop else statement
     if LIMITS.search(text := ast.unparse(reader)):
         return None
-    if (
-        endless.can_be_left(statement, frame)
-        if is_loop
-        else hasattr(statement, "body") or not COLLECTS.search(text)
-    ):
+    if is_loop and endless.can_be_left(statement, frame):
+        return None
+    if not is_loop and (hasattr(statement, "body") or not COLLECTS.search(text)):
         return None
     read = (
         d

@@ -41,9 +41,8 @@ class _Marks:
         self._kept: list[Mark] = []
         self._count, self._stride = 0, 1
         self._latest: list[Mark] = []
-        self.suspected: tuple[Mark, Mark, dict[int, Holder]] | None = (
-            None  # from, to, and the holders then
-        )
+        # From, to, and the holders then.
+        self.suspected: tuple[Mark, Mark, dict[int, Holder]] | None = None
 
     def add(self, mark: Mark) -> Mark | None:
         """Give the one since which memory has grown steadily."""
@@ -79,11 +78,11 @@ class MemoryGrowth(Check):
             yield from self._add(self._by_epoch, self._mark())
 
     def on_tick(self, sample: Sample) -> Results:
-        mark = self._mark()
         seconds = MARK_SECONDS * (10 if stacks.FIT in sample.stack.labels else 1)
-        if mark.step > self._marked.step and mark.time - self._marked.time >= seconds:
-            self._marked = mark
-            yield from self._add(self._by_time, mark)
+        has_stepped = self.run.step > self._marked.step
+        if has_stepped and self.run.clock.now() - self._marked.time >= seconds:
+            self._marked = self._mark()
+            yield from self._add(self._by_time, self._marked)
 
     def _survey(self, stack: stacks.Stack) -> dict[int, Holder]:
         return holders.survey(stack.live_frames(), self.run.clock.given())
@@ -119,9 +118,8 @@ class MemoryGrowth(Check):
         )
         left = duration(room / grown * (last.time - first.time))
         cause = (
-            f"It has gone from {size(first.used)} at step {first.step} to "
-            f"{size(last.used)} at step "
-            f"{last.step}. At that rate the remaining {size(room)} last {left}.\n{cause}"
+            f"It has gone from {size(first.used)} at step {first.step} to {size(last.used)} at "
+            f"step {last.step}. At that rate the remaining {size(room)} last {left}.\n{cause}"
         )
         damage = f"Memory grows by about {rate}"
         return Finding(damage, cause, stack, self.rule, fix, is_note=True, is_repeated=True)

@@ -42,19 +42,21 @@ class OutOfMemory(Check):
 
 def _layer(text: str) -> Any:
     """By the node's name, or in eager code by Keras's own words."""
-    layers = [each for each in creation_sites.alive()[::-1] if hasattr(each, "trainable_weights")]
-    by_name = {layer.name: layer for layer in layers[::-1]}
+    layers = [each for each in creation_sites.alive() if hasattr(each, "trainable_weights")]
+    by_name = {layer.name: layer for layer in layers}  # of two with one name, the later
     node = re.search(r"Detected at node '?([^\s']+)|\{\{node (\S+?)\}\}", text)
     for scope in reversed((node[1] or node[2]).split("/")[:-1]) if node and layers else ():
         # Keras 3 opens each layer's scope twice, and TensorFlow numbers the second.
-        names = [scope, re.sub(r"_\d+$", "", scope)][:: -1 if hasattr(layers[0], "path") else 1]
-        if name := next(filter(by_name.__contains__, names), None):
-            return by_name[name]
-    eager = re.search(r"""when calling (?:layer ['"](.+?)['"]|(\w+)\.call)""", text)
-    of_kind = [layer for layer in layers if eager and type(layer).__name__ == eager[2]]
-    return (
-        by_name.get(eager[1]) if eager and eager[1] else of_kind[0] if len(of_kind) == 1 else None
-    )
+        unnumbered = re.sub(r"_\d+$", "", scope)
+        for name in (unnumbered, scope) if hasattr(layers[-1], "path") else (scope, unnumbered):
+            if name in by_name:
+                return by_name[name]
+    if not (eager := re.search(r"""when calling (?:layer ['"](.+?)['"]|(\w+)\.call)""", text)):
+        return None
+    if eager[1]:
+        return by_name.get(eager[1])
+    of_kind = [layer for layer in layers if type(layer).__name__ == eager[2]]
+    return of_kind[0] if len(of_kind) == 1 else None
 
 
 def _defined_at(text: str, outer: Stack) -> Stack:

@@ -47,10 +47,10 @@ class SlowInference(Check):
     def on_evaluated(self, given: Given) -> Results:
         if not given.lines or given.is_validation:
             return ()
-        new = _Calls(
-            given.phase, places.lines(), given.began, values.rows(given.arguments.get("x"))
-        )
-        calls, now = self._calls.setdefault(given.lines[0], new), self.run.clock.now()
+        if (line := given.lines[0]) not in self._calls:
+            rows = values.rows(given.arguments.get("x"))
+            self._calls[line] = _Calls(given.phase, places.lines(), given.began, rows)
+        calls, now = self._calls[line], self.run.clock.now()
         calls.count, calls.seconds = calls.count + 1, calls.seconds + now - given.began
         return self.on_exit() if now - calls.began > WAITED_SECONDS else ()
 

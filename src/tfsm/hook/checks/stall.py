@@ -48,20 +48,18 @@ class Stall(Check):
     def _note(self, sample: Sample) -> Finding:
         since = time.strftime("%H:%M:%S %Z", time.localtime(time.time() - sample.idle))
         damage = f"No step has ended for {duration(sample.idle)}, since {since}"
-        has_stepped = self.run.clock.last_step is not None
-        first = f"The script has come to step {self.run.step}. " * bool(
-            has_stepped and self.run.step
-        )
-        first += "" if has_stepped else "None has ended yet. "
+        if self.run.clock.last_step is None:
+            first = "None has ended yet. "
+        else:  # in Session code no step may have been counted
+            first = f"The script has come to step {self.run.step}. " if self.run.step else ""
         busy = "uses no processor time" if sample.is_quiet else "is computing"
         lines = [f"{first}{DOING.get(sample.activity, '')}The process {busy}.", *sample.described()]
         lines += map(str, dead_threads.latest.copy())
         others = hosts.others(Path(self.run.job.output_dir))
         others.sort(key=lambda other: other.step == self.run.step)  # the odd ones first
         lines += [hosts.described(other) for other in others[:SHOWN_HOSTS]]
-        lines += [f"{len(others) - SHOWN_HOSTS} more hosts: see `tfsm status`."] * (
-            len(others) > SHOWN_HOSTS
-        )
+        if len(others) > SHOWN_HOSTS:
+            lines.append(f"{len(others) - SHOWN_HOSTS} more hosts: see `tfsm status`.")
         fix = f"The run goes on. If such a pause is normal, raise {timeouts.PREFIX}STALL."
         stack = [frame.place() for frame in sample.awaited.users]
         cause = "\n".join(lines)

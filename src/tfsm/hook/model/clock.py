@@ -22,9 +22,8 @@ class Clock:
         self._first_began = math.inf
         self.thread = threading.get_ident()  # that trains
         self.activity = ""  # of a graph or a tape that is under way
-        self.given: Callable[[], Any] = lambda: (
-            None
-        )  # to the fit(), evaluate() or predict() that is under way
+        # To the fit(), evaluate() or predict() that is under way.
+        self.given: Callable[[], Any] = lambda: None
         self.lines: Sequence[tuple[str, int]] = ()  # the user's that have led to the latest step
         self.is_in_collective = False  # that graph exchanges values with other hosts
         self._ends: deque[tuple[float, int]] = deque(maxlen=KEPT_STEPS)

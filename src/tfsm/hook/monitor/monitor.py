@@ -63,7 +63,8 @@ class Monitor:
         if not self._ended.is_set():
             self._ended.set()
             with self._lock, self._failsafe:
-                self._describe_progress()
+                self._timeline.note_memory(used := self._memory.used())
+                self._describe_progress(used)
                 self.status.has_ended, self.status.is_stalled = True, False
                 self._write()
 
@@ -97,7 +98,7 @@ class Monitor:
             if is_tick:
                 self._tick()
             if is_tick or is_asked or used > self.status.memory + LEAP:
-                self._describe_progress()
+                self._describe_progress(used)
                 self._describe_place(sample, has_all_threads=is_asked or sample.idle > TICK_SECONDS)
                 self._write()
             if is_asked:
@@ -146,15 +147,14 @@ class Monitor:
             self._write()  # whoever asks must not read an earlier refusal
             self._requests[status.RECORD].unlink(missing_ok=True)
 
-    def _describe_progress(self) -> None:
+    def _describe_progress(self, used: int) -> None:
         run, clock, now = self._run, self._clock, self.status
         losses = run.curves.latest("loss", RECENT_LOSSES)
         now.step, now.loss = run.step, sum(losses) / len(losses) if losses else None
         now.training_lines = [line for _, line in clock.lines]
         now.speed, now.refusal = clock.speed(), run.request.refusal
         now.step_age = None if clock.last_step is None else max(clock.now() - clock.last_step, 0)
-        now.memory, now.room = self._memory.used(), self._memory.room()
-        self._timeline.note_memory(now.memory)
+        now.memory, now.room = used, self._memory.room()
         now.timeline = self._timeline.rows()
 
     def _describe_place(self, sample: Sample, has_all_threads: bool) -> None:

@@ -60,6 +60,9 @@ class Status:
         found = dict(json.loads(text))
         return cls(**{each.name: found[each.name] for each in fields(cls) if each.name in found})
 
+    def to_json(self) -> bytes:
+        return json.dumps(vars(self)).encode()
+
     @property
     def split(self) -> dict[str, float]:
         return {name: sum(row[n] for row in self.timeline) for n, name in enumerate(ACTIVITIES, 2)}
@@ -100,19 +103,23 @@ def size(count: float) -> str:
     return f"{count / 1000:.3g} kB"
 
 
+def name_of(host: str) -> str:
+    return PATTERN.replace("*", host)
+
+
 def file_of(folder: Path, host: str) -> Path:
-    return folder / PATTERN.replace("*", host)
+    return folder / name_of(host)
 
 
 def write(folder: Path, status: Status) -> None:
     partial = (file := file_of(folder, status.host)).with_name(f".{file.name}")
-    partial.write_bytes(json.dumps(vars(status)).encode())
+    partial.write_bytes(status.to_json())
     partial.replace(file)
 
 
 def read(folder: Path, host: str = "*") -> list[Status]:
     found = []
-    for file in sorted(folder.glob(PATTERN.replace("*", host)), key=lambda f: (len(f.name), f)):
+    for file in sorted(folder.glob(name_of(host)), key=lambda f: (len(f.name), f)):
         with swallowed("read a host's status", OSError, ValueError, TypeError):
             found.append(Status.from_json(file.read_bytes()))
     return found

@@ -142,9 +142,9 @@ def around(lines: Iterable[tuple[str, int]]) -> list[tuple[str, Loop]]:
 
 
 def _loops_around(frame: FrameType) -> list[Loop]:
-    nodes = enclosing(frame.f_code.co_filename, frame.f_lineno or 0)
+    line = frame.f_code.co_filename, frame.f_lineno or 0
     is_inline = frame.f_code.co_name in ("<listcomp>", "<genexpr>", "<dictcomp>", "<lambda>")
-    return [] if is_inline else [node for node in nodes if isinstance(node, (ast.For, ast.While))]
+    return [] if is_inline else [loop for _, loop in around([line])]
 
 
 def _is_a_part(loop: Loop, frame: FrameType, outer: Loop, outer_frame: FrameType) -> bool:
@@ -239,7 +239,8 @@ def enclosing(file: str, line: int) -> list[ast.stmt]:
     found: list[ast.stmt] = []
     for node in ast.walk(parse(file)):  # from the outside in
         if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
-            found = [node, *found * (not isinstance(node, SCOPES))]
+            outer = [] if isinstance(node, SCOPES) else found
+            found = [node, *outer]
     return found
 
 

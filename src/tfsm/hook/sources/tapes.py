@@ -145,11 +145,8 @@ class Tapes:
             with self._run.watching, op_log.paused():
                 taken = tape, target, sources, gradients
                 pausing.call_untraced(self._after_gradient, *taken, log, step, in_loop)
-        del (
-            step,
-            log,
-            logging,
-        )  # the log holds this frame, and a cycle would keep each step's tensors
+        # The log holds this frame, and a cycle would keep each step's tensors.
+        del step, log, logging
         return gradients
 
     def _after_gradient(

@@ -12,10 +12,14 @@ from tfsm.project import records
 MODEL, OUTPUT = "model.tar.gz", "output.tar.gz"
 
 
+def prefix_of(job: Any) -> str:
+    """Of a request or a description, so that any machine can find it."""
+    return f"{job['OutputDataConfig']['S3OutputPath'].rstrip('/')}/{job['TrainingJobName']}"
+
+
 def address_of(job: Any, archive: str) -> str:
     """A job that has failed may not name its model."""
-    root = job["OutputDataConfig"]["S3OutputPath"].rstrip("/")
-    return f"{root}/{job['TrainingJobName']}/output/{archive}"
+    return f"{prefix_of(job)}/output/{archive}"
 
 
 def fetch(job: Any, region: str, output: Path) -> None:

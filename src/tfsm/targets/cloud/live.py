@@ -12,7 +12,7 @@ from tfsm.hook.protocol import record, status
 from tfsm.hook.protocol.diagnostics import swallowed
 from tfsm.hook.protocol.status import Status
 from tfsm.project.records import CloudJob
-from tfsm.targets.cloud import results, watch
+from tfsm.targets.cloud import artifacts, results, watch
 from tfsm.targets.cloud.fields import Fields
 
 ANSWER_SECONDS = status.POLL_SECONDS + 3
@@ -21,9 +21,7 @@ READ_LINES, SHOWN_LINES, SHOWN_HOSTS = 1000, 6, 4
 
 
 def address_of(job: Fields) -> str:
-    """Of a request or a description, so that any machine can find it."""
-    root = job["OutputDataConfig"]["S3OutputPath"].rstrip("/")
-    return f"{root}/{job['TrainingJobName']}/{status.LIVE}"
+    return f"{artifacts.prefix_of(job)}/{status.LIVE}"
 
 
 def encryption(job: Fields) -> dict[str, str]:
@@ -50,15 +48,12 @@ class LiveJob:
             if is_fresh and self.is_running and self._described["SecondaryStatus"] == "Training":
                 self._ask(status.STATUS)
                 deadline, count = time.monotonic() + ANSWER_SECONDS, len(found) or 1
-                while (
-                    sum(each.answers == self._request or each.has_ended for each in found) < count
-                ):
-                    if time.monotonic() > deadline:
-                        break
+                while self._answered(found) < count and time.monotonic() <= deadline:
                     time.sleep(POLL_SECONDS)
                     found = self._read()
-        for each in found if self._request.startswith(status.RECORD) else ():
-            each.refusal *= each.answers == self._request
+        for each in found:
+            if self._request.startswith(status.RECORD) and each.answers != self._request:
+                each.refusal = ""  # of an earlier request
         return found
 
     def records(self) -> list[str]:
@@ -88,6 +83,9 @@ class LiveJob:
                 shown = [*told[-1:], *tail[-SHOWN_LINES:]]
                 lines += [f"[{watch.host_of(stream)}] {line[-300:]}" for line in shown]
         return lines
+
+    def _answered(self, hosts: list[Status]) -> int:
+        return sum(each.answers == self._request or each.has_ended for each in hosts)
 
     def _ask(self, kind: str) -> None:
         self._request = f"{kind} {secrets.token_hex(8)}"

@@ -68,7 +68,7 @@ class Stop:
             began = time.monotonic()
         limit = timeouts.seconds("stop")
         time.sleep(max(began + SCRIPTS_SHARE * limit - time.monotonic(), 0) * has_time)
-        code = 143 if number == signal.SIGTERM else 130
+        code = interrupts.status([number])
         threading.Timer((1 - SCRIPTS_SHARE) * limit, os._exit, [code]).start()
         with swallowed("clear up after a script that does not end", OSError):
             self._clear_up()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
-import traceback
 from collections import deque
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...adapters import patches
+from ...debugger import failures
 from ...model import places, user_code
 from ...protocol import diagnostics
 
@@ -54,8 +55,6 @@ def install() -> None:
 
 def _note(task: int, who: str, error: BaseException | None) -> None:
     with diagnostics.swallowed("note a thread's error", Exception):
-        for frame, line in reversed(list(traceback.walk_tb(getattr(error, "__traceback__", None)))):
-            if error and user_code.is_users(file := frame.f_code.co_filename):
-                place = places.Place(None, file, line, frame.f_code.co_name, {})
-                latest.append(Death(task, who, diagnostics.describe(error).rstrip(".: "), place))
-                return
+        if error and (stack := failures.user_stack(error)):
+            place = replace(stack[0], frame=None, locals={})
+            latest.append(Death(task, who, diagnostics.describe(error).rstrip(".: "), place))

@@ -16,8 +16,10 @@ from ...model import user_code
 from ...sources import loops
 
 # These give without end what they get without end, and TensorFlow does not say so.
-PASSING_ON = ("Filter", "FlatMap", "Interleave", "Unbatch", "IgnoreErrors", "GroupByWindow")
-KEEPING_LENGTH = ("Map", "Batch", "PaddedBatch", "Prefetch", "Shuffle", "Cache", "Options", "Skip")
+PASSING_ON = (
+    *("Filter", "FlatMap", "Interleave", "Unbatch", "IgnoreErrors", "GroupByWindow"),
+    *("Map", "Batch", "PaddedBatch", "Prefetch", "Shuffle", "Cache", "Options", "Skip"),
+)
 EXITS = ("exit", "_exit", "quit", "kill", "raise_signal")
 
 
@@ -63,11 +65,7 @@ def _of_dataset(dataset: Any) -> str:
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         return "the dataset repeats without end"
     link = tf_private.link_of(dataset)
-    return (
-        _of_dataset(link.inputs[0])
-        if link.inputs and link.kind in PASSING_ON + KEEPING_LENGTH
-        else ""
-    )
+    return _of_dataset(link.inputs[0]) if link.inputs and link.kind in PASSING_ON else ""
 
 
 def _definition(code: CodeType) -> ast.FunctionDef | None:
